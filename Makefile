@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+JARS := .cache/kafka/libs
+HAVE_JAVA := $(shell command -v java >/dev/null && command -v mvn)
+
+.PHONY: demo test lint kafka
+
+demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input degrades
+	@$(BIN)/qhat demo
+
+test: lint $(if $(HAVE_JAVA),$(JARS)/.fetched)  ## linters, then every test
+	$(if $(HAVE_JAVA),,@echo "Java or Maven is missing, so the tests against Kafka cannot run.")
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, until Ctrl-C
+	@deploy/kafka/start.sh $(JARS) .cache/kafka/data 9092 9093
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qhat needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+$(JARS)/.fetched: deploy/kafka/pom.xml
+	$(if $(HAVE_JAVA),,$(error A local Kafka needs Java 17 or later, and Maven))
+	rm -rf $(JARS)
+	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(abspath $(JARS))
+	@touch $@

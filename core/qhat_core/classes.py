@@ -1,0 +1,46 @@
+"""The classes that a model has offered, each with a number that never changes."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from qhat_core import limits
+from qhat_core.errors import Reason, Rejected
+
+
+def _fold(name: str) -> str:
+    """What is left of a name without the differences that spreadsheets and languages introduce."""
+    text = name.strip().casefold()
+    with suppress(ValueError):
+        if "." in text and float(text).is_integer():
+            return str(int(float(text)))
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+class Classes:
+    """An append-only list of class names.
+
+    >>> classes = Classes(["Cat", "1"])
+    >>> [classes.find(label) for label in ("Cat", "cat", "1.0", "true", "dog")]
+    [0, 0, 1, 1, None]
+    """
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names: list[str] = []
+        self.index: dict[str, int] = {}
+        self._folded: dict[str, int | None] = {}
+        self.extend(names)
+
+    def extend(self, names: Iterable[str]) -> None:
+        new = [name for name in names if name not in self.index]
+        if len(self.names) + len(new) > limits.CLASSES:
+            raise Rejected(Reason.TOO_MANY_CLASSES, f"the model has more than the limit of {limits.CLASSES:,} classes")
+        for name in new:
+            folded = _fold(name)
+            self._folded[folded] = None if folded in self._folded else len(self.names)
+            self.index[name] = len(self.names)
+            self.names.append(name)
+
+    def find(self, label: str) -> int | None:
+        """The class of exactly this name, or else the only class that differs from it just in spelling."""
+        found = self.index.get(label)
+        return self._folded.get(_fold(label)) if found is None else found

@@ -1,0 +1,65 @@
+"""The settings of the engine. Each field is also a flag, a variable and a key of the settings file."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
+
+from qhat_core import limits
+from qhat_core.errors import SetupError
+
+T = TypeVar("T")
+Seconds = Annotated[float, "seconds"]
+
+
+def setting(default: T, help: str, **more: Any) -> T:
+    """A dataclass field that carries its own line of `--help`."""
+    return field(default=default, metadata={"help": help}, **more)
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise SetupError(message)
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """How one model is calibrated."""
+
+    alpha: float = setting(0.1, "the share of answers that may miss the truth")
+    method: Literal["rolling", "fixed"] = setting("rolling", "how the threshold follows the labels")
+    window: int | None = setting(None, "labelled scores to calibrate on (default: 1000, more for a tiny alpha)")
+    window_age: Seconds | None = setting(None, "also drop scores older than this, such as 12h")
+    score: str | None = setting(None, "the nonconformity score (default: chosen by the model's first event)")
+    classes: tuple[str, ...] = setting((), "class names, in the order of a list of probabilities")
+
+    def __post_init__(self) -> None:
+        require(0 < self.alpha < 1, f"alpha must lie between 0 and 1, not {self.alpha}; 0.1 asks for 90% coverage")
+        require(self.alpha >= 1e-6, f"alpha must be at least 0.000001, not {self.alpha}")
+        least = max(1, math.ceil(1 / self.alpha - 1 - 1e-9))
+        require(
+            self.window is None or self.window >= least,
+            f"a window of {self.window} can never give a threshold at alpha {self.alpha}; it needs at least {least}",
+        )
+        require(self.window_age is None or self.window_age > 0, "window_age must be more than 0")
+        require(len(self.classes) <= limits.CLASSES, f"classes has more than the limit of {limits.CLASSES:,} names")
+        require(len(set(self.classes)) == len(self.classes), "classes names a class twice")
+
+    @property
+    def capacity(self) -> int:
+        """The window's length. By default at least ten scores lie beyond the threshold."""
+        return self.window or max(1000, math.ceil(10 / self.alpha))
+
+
+@dataclass(frozen=True)
+class JoinConfig:
+    """How predictions meet their labels. Models share labels, so these hold for all models."""
+
+    model: str = setting("default", "the model of predictions that name none")
+    max_wait: Seconds = setting(7 * 86400.0, "how long a prediction waits for its label, or a label for its prediction")
+    max_pending: int = setting(10_000_000, "how many ids may wait; beyond it the oldest expire")
+    max_settled: int = setting(100_000, "how many labelled ids are remembered, to recognise repeats")
+
+    def __post_init__(self) -> None:
+        require(self.max_wait > 0, "max_wait must be more than 0")
+        require(self.max_pending > 0, "max_pending must be at least 1")
+        require(self.max_settled > 0, "max_settled must be at least 1")

@@ -1,0 +1,57 @@
+"""What every score provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from qhat_core.classes import Classes
+from qhat_core.config import ModelConfig
+from qhat_core.errors import Reason, Rejected
+
+Event = Mapping[str, Any]
+
+
+class Score(ABC):
+    """How badly a label fits a model's output, and the region of all labels that fit well enough.
+
+    An output is held as bytes, which is also how it waits for its label. The region and the score are both
+    computed from those bytes, so they cannot disagree.
+    """
+
+    name: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]]  # the fields of an event that it reads
+    field: ClassVar[str]  # the field of an answer that holds the region
+    discrete: ClassVar[bool]  # whether a region's size is a count
+
+    def __init__(self, config: ModelConfig, classes: Classes) -> None:
+        self.config = config
+        self.classes = classes
+
+    @abstractmethod
+    def read(self, id: str, event: Event) -> bytes:
+        """Validate and pack the model's output. Raises `Rejected`."""
+
+    @abstractmethod
+    def truth(self, label: Any) -> Any:
+        """Validate a label, or raise `Rejected`. None stands for a class that the model never offered."""
+
+    @abstractmethod
+    def score(self, output: bytes, truth: Any) -> float:
+        """Finite, and larger for a worse fit."""
+
+    @abstractmethod
+    def region(self, output: bytes, qhat: float) -> Any:
+        """The labels whose score is at most `qhat`, ready for JSON."""
+
+    @abstractmethod
+    def covers(self, output: bytes, truth: Any, qhat: float) -> bool:
+        """Whether the region, as printed, holds the truth."""
+
+    @abstractmethod
+    def size(self, region: Any) -> float:
+        """A count or a width: 0 when empty, infinite when unbounded."""
+
+    def take(self, event: Event, field: str) -> Any:
+        if field not in event:
+            raise Rejected(Reason.BAD_OUTPUT, f"the event has no {field}, which this model's score, {self.name}, needs")
+        return event[field]

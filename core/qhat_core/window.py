@@ -1,0 +1,75 @@
+"""The order-statistic buffer, and the split conformal threshold that is read from it."""
+
+import math
+from collections import deque
+from fractions import Fraction
+
+from sortedcontainers import SortedList
+
+
+class Level:
+    """The finite-sample rank for a miss rate alpha (Vovk, Gammerman and Shafer 2005).
+
+    It is computed in integers from alpha as written, since floats get it wrong:
+
+    >>> Level(0.18).rank(149), math.ceil(150 * (1 - 0.18))
+    (123, 124)
+    """
+
+    def __init__(self, alpha: float) -> None:
+        self._covered, self._whole = (1 - Fraction(str(alpha))).as_integer_ratio()
+
+    def rank(self, n: int) -> int:
+        """ceil((n + 1)(1 - alpha)). A rank above n means that n scores are too few."""
+        return -(-(n + 1) * self._covered // self._whole)
+
+
+class Window:
+    """The last `capacity` scores, in arrival order and in sorted order. Every operation is about O(log n).
+
+    >>> window = Window(3)
+    >>> for score in (5.0, 1.0, 3.0, 1.0):
+    ...     window.add(score)
+    >>> window.kth(1), window.kth(3), window.rank(1.0)
+    (1.0, 3.0, 2)
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.added = 0  # scores ever added
+        self.scores: deque[float] = deque()
+        self.times: deque[float] = deque()
+        self._sorted: SortedList[float] = SortedList()
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def add(self, score: float, time: float = 0.0) -> None:
+        self.added += 1
+        self.scores.append(score)
+        self.times.append(time)
+        self._sorted.add(score)
+        if len(self.scores) > self.capacity:
+            self._evict()
+
+    def drop_before(self, time: float) -> bool:
+        """Evict the scores that arrived before `time`, and say whether there were any."""
+        before = len(self.times)
+        while self.times and self.times[0] < time:
+            self._evict()
+        return len(self.times) < before
+
+    def _evict(self) -> None:
+        self.times.popleft()
+        self._sorted.remove(self.scores.popleft())
+
+    def kth(self, k: int) -> float:
+        """The k-th smallest score, counting from 1; infinite past the largest."""
+        return self._sorted[k - 1] if k <= len(self.scores) else math.inf
+
+    def rank(self, score: float) -> int:
+        """How many scores are at most `score`."""
+        return self._sorted.bisect_right(score)
+
+    def threshold(self, level: Level) -> float:
+        return self.kth(level.rank(len(self.scores)))

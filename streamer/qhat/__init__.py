@@ -1,0 +1,20 @@
+"""qhat: a streaming, drift-aware conformal monitor."""
+
+from typing import TYPE_CHECKING, Any
+
+from qhat_core.answer import Answer
+from qhat_core.errors import Rejected, SetupError
+
+if TYPE_CHECKING:
+    from qhat.monitor import Monitor, RejectedRows
+
+__all__ = ["Answer", "Monitor", "Rejected", "RejectedRows", "SetupError"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load numpy and river on first use, so that `qhat --help` is quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'qhat' has no attribute {name!r}")
+    from qhat import monitor
+
+    return getattr(monitor, name)

@@ -1,0 +1,5 @@
+import sys
+
+from qhat.cli import main
+
+sys.exit(main())

@@ -1,0 +1,118 @@
+"""The command line. It imports a command's module only to run it."""
+
+import argparse
+import difflib
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import MISSING
+from importlib.metadata import version
+from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
+
+from qhat import options, settings
+from qhat_core.config import JoinConfig, Seconds
+from qhat_core.errors import SetupError
+
+
+class Command(NamedTuple):
+    module: str  # has main(settings, **operands) -> int
+    help: str
+    groups: tuple[type, ...]
+    operands: tuple[tuple[str, str], ...] = ()
+
+
+_ENGINE = (*settings.PER_MODEL, JoinConfig, options.FileOptions)
+_KAFKA = (options.BrokerOptions, options.TopicOptions)
+COMMANDS = {
+    "run": Command("qhat.commands.run", "answer predictions from Kafka", (*_KAFKA, options.RunOptions, *_ENGINE)),
+    "replay": Command(
+        "qhat.commands.replay",
+        "run the same engine over a file",
+        (options.ReplayOptions, *_ENGINE),
+        (("file", "an event log (JSON Lines) or a table (CSV), gzipped or not"),),
+    ),
+    "demo": Command(
+        "qhat.commands.demo",
+        "watch a fixed threshold lose coverage while qhat holds it; with --bootstrap, feed the events to Kafka",
+        (options.DemoOptions, *_KAFKA),
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SetupError(f"{message}; see {self.prog} --help")
+
+
+def _add_flag(parser: argparse.ArgumentParser, name: str, hint: Any, default: Any, help: str) -> None:
+    flag = "--" + name.replace("_", "-")
+    if hint is bool:
+        parser.add_argument(flag, action=argparse.BooleanOptionalAction if default else "store_true", help=help)
+        return
+    if default not in (None, (), "", MISSING):
+        help += f" (default: {default / 86400:g}d)" if hint == Seconds else f" (default: {default})"
+    choices = [choice for each in (hint, *get_args(hint)) if get_origin(each) is Literal for choice in get_args(each)]
+    metavar = "|".join(choices) or ("A[,B]" if hint == tuple[str, ...] else name.rsplit("_")[-1].upper())
+    parser.add_argument(flag, metavar=metavar, help=help.replace("%", "%%"))
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(prog="qhat", description="A streaming, drift-aware conformal monitor.")
+    top.add_argument("--version", action="version", version=f"qhat {version('qhat')}")
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(
+            name,
+            help=command.help,
+            description=command.help,
+            epilog="Each setting can also be a variable (QHAT_ALPHA) or a key of the --config file (alpha).",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        for operand, help in command.operands:
+            sub.add_argument(operand, metavar=operand.upper(), help=help)
+        sub.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+        for group in command.groups:
+            for described in settings.describe(group):
+                _add_flag(sub, *described)
+    return top
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    top = parser()
+    namespace, unknown = top.parse_known_args(argv)
+    flags = vars(namespace)
+    if flags["command"] is None and not unknown:
+        top.print_help()
+        return 2
+    if unknown:
+        word = unknown[0].split("=")[0]
+        groups = COMMANDS[flags["command"]].groups if flags["command"] else ()
+        close = difflib.get_close_matches(word, ["--" + key.replace("_", "-") for key in settings.known(*groups)], 1)
+        raise SetupError(f"{word} is not an option here; " + (f"did you mean {close[0]}?" if close else "see --help"))
+    command = COMMANDS[flags["command"]]
+    given = settings.load(flags, os.environ)
+    for group in command.groups:  # refuse a wrong value before the slow imports
+        given.get(group)
+    operands = {operand: flags[operand] for operand, _ in command.operands}
+    return int(importlib.import_module(command.module).main(given, **operands))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("qhat").setLevel(logging.INFO)
+    try:
+        return _run(argv)
+    except SetupError as error:
+        print(f"qhat: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(f"qhat: {error.filename or 'input or output failed'}: {error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,38 @@
+"""From bytes to an event, and from an answer to bytes."""
+
+from typing import Any
+
+import jiter
+import msgspec
+
+from qhat_core import limits
+from qhat_core.errors import Reason, Rejected, show
+from qhat_core.scores import OUTPUT_FIELDS
+
+encode = msgspec.json.Encoder().encode
+
+
+def decode(data: bytes | None) -> dict[str, Any]:
+    """One JSON object. NaN is let through, so that it is refused by name, and only where it matters."""
+    if not data:
+        raise Rejected(Reason.MALFORMED, "the message is empty")
+    if len(data) > limits.EVENT_BYTES:
+        raise Rejected(Reason.TOO_LARGE, "the event is larger than the limit of 4 MiB")
+    try:
+        event = jiter.from_json(data, allow_inf_nan=True, cache_mode="keys")
+    except ValueError as error:
+        raise Rejected(Reason.MALFORMED, f"not JSON in UTF-8: {error}") from None
+    if not isinstance(event, dict):
+        raise Rejected(Reason.MALFORMED, f"an event is a JSON object, not {show(event)}")
+    return event
+
+
+def parts(event: dict[str, Any]) -> tuple[bool, bool]:
+    """Whether an event is a prediction, and whether it is a label. A null field counts as absent."""
+    labelled = event.get("label") is not None
+    if not OUTPUT_FIELDS.isdisjoint(event):
+        predicted = not labelled or any(event.get(field) is not None for field in OUTPUT_FIELDS)
+        return predicted, labelled
+    if "label" not in event:
+        raise Rejected(Reason.MALFORMED, f"the event has neither a model output nor a label, only {show(list(event))}")
+    return False, True

@@ -1,0 +1,83 @@
+"""Building the engine from settings, calibration files included."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from qhat.decode import parts
+from qhat.files import Source
+from qhat.options import CalibrationOptions, FileOptions
+from qhat.settings import Settings
+from qhat_core.config import JoinConfig, ModelConfig
+from qhat_core.engine import Engine, Notice
+from qhat_core.errors import Reason, Rejected, SetupError
+from qhat_core.join import Table
+from qhat_core.scores import Event
+from qhat_core.values import name
+
+log = logging.getLogger("qhat")
+
+
+def new_engine(
+    settings: Settings, notify: Callable[[Notice], None], tables: tuple[Table, Table] | None = None
+) -> Engine:
+    return Engine(settings.get(ModelConfig), settings.per_model(ModelConfig), settings.get(JoinConfig), notify, tables)
+
+
+class Calibration:
+    """The rows of the calibration files. A model's own file takes the place of its rows in the general one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._own = {model: str(own["calibration"]) for model, own in settings.models.items() if "calibration" in own}
+
+    def apply(self, engine: Engine) -> None:
+        """Calibrate the models that the engine does not know yet."""
+        known = set(engine.models)
+        for model, path in self._own.items():
+            if model not in known:
+                self._apply(engine, path, model, lambda row: row["model"] == model)  # noqa: B023
+        if path := self._settings.get(CalibrationOptions).calibration or "":
+            skipped = known | set(self._own)
+            self._apply(engine, path, engine.join.config.model, lambda row: row["model"] not in skipped)
+
+    def _apply(self, engine: Engine, path: str, model: str, wanted: Callable[[Event], bool]) -> None:
+        bad: list[str] = []
+
+        def refuse(event: Event, error: Rejected) -> None:
+            bad.append(f"line {event['line']}: {error}")
+
+        rows = list(read_examples(path, self._settings, model, refuse))
+        chosen, unread = [row for row in rows if wanted(row)], len(bad)
+        engine.calibrate(chosen, refuse)
+        if not rows or (len(bad) - unread == len(chosen) and (chosen or model in self._own.keys() - engine.models)):
+            cause = bad[0] if bad else f"it holds no output with a label for model {model!r}"
+            raise SetupError(f"the calibration file {path} has no usable row; {cause}")
+        if bad:
+            log.warning("%s: %d rows of the calibration file were rejected, such as %s", path, len(bad), bad[0])
+
+
+def read_examples(
+    path: str, settings: Settings, model: str, refuse: Callable[[Event, Rejected], None]
+) -> Iterator[dict[str, Any]]:
+    """A file's outputs, each with its label, whether the label is in the same row or in another."""
+    outputs: dict[tuple[str, str], dict[str, Any]] = {}
+    labels: dict[tuple[str, str | None], Any] = {}
+    with Source(path, settings.get(FileOptions)) as source:
+        for line, event in source.rows():
+            try:
+                if isinstance(event, Rejected):
+                    raise event
+                predicted, labelled = parts(event)
+                id = name(event.get("id", f"line {line}"), "id", Reason.BAD_ID)
+                named = None if event.get("model") is None else name(event["model"], "model", Reason.BAD_FIELD)
+            except Rejected as error:
+                refuse({"line": line}, error)
+                continue
+            if predicted:
+                outputs.setdefault((id, named or model), {**event, "id": id, "model": named or model, "line": line})
+            if labelled:
+                labels.setdefault((id, named), event["label"])
+    for (id, named), event in outputs.items():
+        if (id, named) in labels or (id, None) in labels:
+            yield {**event, "label": labels.get((id, named), labels.get((id, None)))}

@@ -1,0 +1,85 @@
+"""Tables as spreadsheets and data frames save them."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from qhat.files.columns import Columns, names_an_event
+from qhat.files.numbers import Numbers
+from qhat_core import limits
+from qhat_core.errors import Reason, Rejected, SetupError, show
+
+OVERSIZED = "\0"  # stands in for a line that is past the limit
+_SAMPLE_CELLS = 20_000  # read ahead to learn the decimal mark
+csv.field_size_limit(limits.EVENT_BYTES)
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    """One line's cells. A cell cannot span lines, so a stray quote spoils one row and not all that follow."""
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def find_header(head: Sequence[str], file: str) -> Header | None:
+    """The first line that names qhat's columns, whatever stands above it. None for an event log."""
+    for number, line in enumerate(head, 1):
+        if line.lstrip().startswith("{"):
+            return None
+        for delimiter in ",;\t|":
+            names = _split(line, delimiter)
+            if len(names) > 1 and names_an_event(names):
+                return Header(number, delimiter, names)
+    first = next((line.strip() for line in head if line.strip()), "")
+    if "\0" in first[:100] and first != OVERSIZED:
+        raise SetupError(f"{file} is not UTF-8 text; save it as CSV UTF-8 or as JSON Lines")
+    if any(delimiter in first for delimiter in ",;\t") and not first.startswith("["):
+        raise SetupError(
+            f"{file} has no header with the columns label and either p_<class> or prediction; it starts {show(first)}"
+        )
+    return None
+
+
+def rows(
+    header: Header, lines: Iterable[str], decimal: str | None, file: str
+) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
+    records = _records(header, lines)
+    sample = list(islice(records, max(10, _SAMPLE_CELLS // len(header.names))))
+    columns = Columns(header.names, file)
+    good = [cells for _, cells in sample if not isinstance(cells, Rejected)]
+    numbers = Numbers(decimal, header.delimiter, columns.numeric_cells(good))
+    for count, (number, cells) in enumerate(chain(sample, records), 1):
+        try:
+            yield number, cells if isinstance(cells, Rejected) else columns.event(cells, numbers, count)
+        except Rejected as error:
+            yield number, error
+        except SetupError as error:
+            raise SetupError(f"{file}, line {number}: {error}") from None
+
+
+def _records(header: Header, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | Rejected]]:
+    """Rows of the header's width, without empty rows and repeated headers."""
+    width = len(header.names)
+    named = max(i for i, name in enumerate(header.names) if name) + 1
+    row_names = None  # R's write.table puts row names first, and gives them no heading
+    for number, line in enumerate(lines, header.line + 1):
+        if line == OVERSIZED:
+            yield number, Rejected(Reason.TOO_LARGE, "the line is longer than the limit of 4 MiB")
+            continue
+        cells = _split(line, header.delimiter)
+        if not any(cells) or cells == header.names:
+            continue
+        if row_names is None:
+            row_names = len(cells) == width + 1 and bool(cells[-1]) and line.startswith('"')
+        cells = cells[1:] if row_names else cells
+        if len(cells) < named or any(cells[width:]):
+            yield number, Rejected(Reason.MALFORMED, f"the row has {len(cells)} cells, but the header has {width}")
+        elif not line.isascii() and any("\udc80" <= character <= "\udcff" for character in line):
+            yield number, Rejected(Reason.MALFORMED, "the row is not UTF-8 text; save the file as CSV UTF-8")
+        else:
+            yield number, cells

@@ -1,0 +1,122 @@
+"""The narrow interface that qhat needs from a Kafka client."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T")
+Headers = Sequence[tuple[str, bytes | None]]
+MESSAGE_BYTES = 32 * 1024 * 1024  # the largest message that qhat writes: 50,000 classes with the longest names
+
+
+class BrokerError(Exception):
+    """Kafka did not do what was asked. It may later."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
+class Record(Struct, gc=False):
+    """A message that was read."""
+
+    partition: Partition
+    offset: int
+    time: float
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Message(Struct, gc=False):
+    """A message to write. With no partition, the key picks one, as it does in Java's client."""
+
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    headers: Headers = ()
+    partition: int | None = None
+
+
+class Topic(NamedTuple):
+    id: str  # changes when a topic is deleted and made again
+    partitions: int
+
+
+class OutOfRange(Exception):
+    """A partition no longer holds the offset that was to be read next."""
+
+
+class Reader(Protocol):
+    """Reads committed records from partitions of the caller's choice. It belongs to no group."""
+
+    def assign(self, positions: Mapping[Partition, int]) -> None:
+        """Read exactly these partitions, from these offsets."""
+
+    def poll(self, timeout: float) -> Mapping[Partition, Sequence[Record]]:
+        """Raises `OutOfRange`."""
+
+    def position(self, partition: Partition) -> int:
+        """The offset after all that `poll` has returned or skipped."""
+
+    def pause(self, partition: Partition, paused: bool) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def commit(self, messages: Sequence[Message], group: str = "", positions: Mapping[Partition, int] = {}) -> None:
+        """Write all of it in one transaction. After a `BrokerError` the outcome is unknown: close the writer."""
+
+    def close(self) -> None: ...
+
+
+class Client(Protocol):
+    """Every call ends within a bounded time, and fails with `BrokerError`."""
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        """Make a topic, unless another process just did, and wait for it. None means the broker's default."""
+
+    def config(self, topic: str) -> dict[str, str]: ...
+
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The offsets up to which every transaction has ended."""
+
+    def committed(self, group: str) -> dict[Partition, int]: ...
+
+    def reader(self) -> Reader: ...
+
+    def writer(self, transactional_id: str) -> Writer:
+        """Fences every earlier writer of this id, and settles the transaction that it left open."""
+
+    def close(self) -> None: ...
+
+
+def within(seconds: float, what: str, call: Callable[[], T]) -> T:
+    """Give up on a call that a client would let block for ever. The caller must then discard that client."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True, name=what)
+    thread.start()
+    thread.join(seconds)
+    if not future.done():
+        raise BrokerError(f"Kafka did not answer within {seconds:g} s when asked to {what}")
+    return future.result()

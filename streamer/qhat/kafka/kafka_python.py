@@ -1,0 +1,214 @@
+"""The client interface on kafka-python."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka.admin import ConfigResource
+
+from qhat.kafka.client import MESSAGE_BYTES, BrokerError, Message, OutOfRange, Partition, Record, Topic, within
+from qhat.options import BrokerOptions
+
+T = TypeVar("T")
+_QUICK, _SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
+
+# Its log repeats every retry, and at debug level it prints passwords. Failures reach the user as `BrokerError`.
+logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+
+
+@contextmanager
+def _errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.OffsetOutOfRangeError:
+        raise OutOfRange from None
+    except errors.KafkaError as error:
+        raise BrokerError(f"could not {what}: {error}") from None
+
+
+def _call(seconds: float, what: str, call: Callable[[], T]) -> T:
+    with _errors(what):
+        return within(seconds, what, call)
+
+
+def _ask(what: str, call: Callable[[], T]) -> T:
+    """A call that is safe to repeat. The admin client does not retry while, say, a coordinator is being chosen."""
+    deadline = time.monotonic() + _QUICK
+
+    def repeat() -> T:
+        while True:
+            try:
+                return call()
+            except errors.KafkaError as error:
+                if not isinstance(error, errors.RetriableError) or time.monotonic() > deadline - 1:
+                    raise
+                time.sleep(0.1)
+
+    return _call(_QUICK, what, repeat)
+
+
+def _discard(close: Callable[[], object]) -> None:
+    """Closing can block too, while the broker is away."""
+    with suppress(Exception):
+        within(2, "close", close)
+
+
+def _consumer(common: Mapping[str, Any], **more: Any) -> Any:
+    safe = {"enable_auto_commit": False, "isolation_level": "read_committed", "allow_auto_create_topics": False}
+    return _call(_SLOW, "connect", lambda: KafkaConsumer(**{**common, **safe, "metrics_enabled": False, **more}))
+
+
+class KafkaPython:
+    def __init__(self, options: BrokerOptions) -> None:
+        self._common: dict[str, Any] = {
+            "bootstrap_servers": list(options.bootstrap),
+            "client_id": "qhat",
+            "bootstrap_timeout_ms": _QUICK * 1000,
+            "request_timeout_ms": 15_000,
+            "reconnect_backoff_max_ms": 1000,
+            "retry_backoff_ms": 20,
+        }
+        try:
+            self._admin = KafkaAdminClient(**self._common)
+        except errors.KafkaError:
+            raise BrokerError(f"no Kafka broker answers at {', '.join(options.bootstrap)}") from None
+        self._offsets = _consumer(self._common)
+        self._lock = threading.Lock()
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        for topic in _ask("describe topics", lambda: self._admin.describe_topics(list(names))):
+            error = errors.for_code(topic["error_code"])
+            if error is errors.NoError:
+                found[topic["name"]] = Topic(str(topic.get("topic_id")), len(topic["partitions"]))
+            elif error is not errors.UnknownTopicOrPartitionError:
+                raise BrokerError(f"could not describe topic {topic['name']}: {error.__name__}")
+        return found
+
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        def create() -> None:
+            with suppress(errors.TopicAlreadyExistsError):
+                self._admin.create_topics({name: {"num_partitions": partitions or -1, "configs": dict(config)}})
+            self._admin.wait_for_topics([name])
+
+        _call(_SLOW, f"create topic {name}", create)
+
+    def config(self, topic: str) -> dict[str, str]:
+        resources = [ConfigResource("topic", topic)]
+        found = _ask("read a topic's settings", lambda: self._admin.describe_configs(resources, False, "all"))
+        return {key: entry["value"] for key, entry in found["topic"][topic].items()}
+
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._list(self._offsets.beginning_offsets, partitions)
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._list(self._offsets.end_offsets, partitions)
+
+    def _list(self, ask: Any, partitions: Collection[Partition]) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        with self._lock:
+            found = _call(_QUICK, "list offsets", lambda: ask([TopicPartition(*each) for each in partitions], 4000))
+        if len(found) < len(partitions):
+            raise BrokerError("could not list the offsets of every partition")
+        return {Partition(*each): offset for each, offset in found.items()}
+
+    def committed(self, group: str) -> dict[Partition, int]:
+        found = _ask("read a group's offsets", lambda: self._admin.list_group_offsets(group))
+        return {Partition(*each): position.offset for each, position in found[group].items()}
+
+    def reader(self) -> "_Reader":
+        return _Reader(_consumer(self._common, auto_offset_reset="none", fetch_max_wait_ms=100, max_poll_records=4000))
+
+    def writer(self, transactional_id: str) -> "_Writer":
+        config = {
+            **self._common,
+            "transactional_id": transactional_id,
+            "transaction_timeout_ms": 30_000,
+            "delivery_timeout_ms": 20_000,
+            "max_block_ms": 20_000,
+            "max_request_size": MESSAGE_BYTES,
+            "allow_auto_create_topics": False,
+            "compression_type": "lz4",
+            "batch_size": 256 * 1024,
+            "linger_ms": 1000,  # a flush ends every transaction, so nothing waits this long
+            "metrics_enabled": False,
+        }
+        return _Writer(_call(_SLOW, "connect", lambda: KafkaProducer(**config)))
+
+    def close(self) -> None:
+        _discard(self._offsets.close)
+        _discard(self._admin.close)
+
+
+class _Reader:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def assign(self, positions: Mapping[Partition, int]) -> None:
+        self._consumer.unsubscribe()
+        self._consumer.assign([TopicPartition(*each) for each in positions])
+        for each, offset in positions.items():
+            self._consumer.seek(TopicPartition(*each), offset)
+
+    def poll(self, timeout: float) -> dict[Partition, list[Record]]:
+        with _errors("read"):
+            polled = self._consumer.poll(timeout * 1000)
+        found = {}
+        for each, records in polled.items():
+            partition = Partition(*each)
+            found[partition] = [
+                Record(partition, r.offset, r.timestamp / 1000, r.key, r.value, r.headers) for r in records
+            ]
+        return found
+
+    def position(self, partition: Partition) -> int:
+        with _errors("read"):
+            return int(self._consumer.position(TopicPartition(*partition), 0))
+
+    def pause(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
+
+    def close(self) -> None:
+        _discard(self._consumer.close)
+
+
+class _Writer:
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        try:
+            _call(_SLOW, "start transactions", producer.init_transactions)
+        except BrokerError:
+            self.close()
+            raise
+
+    def commit(self, messages: Sequence[Message], group: str = "", positions: Mapping[Partition, int] = {}) -> None:
+        producer = self._producer
+
+        def commit() -> None:
+            producer.begin_transaction()
+            sent = [
+                producer.send(m.topic, m.value, m.key, [(key, value or b"") for key, value in m.headers], m.partition)
+                for m in messages
+            ]
+            producer.flush(_SLOW)
+            for message, future in zip(messages, sent, strict=True):
+                if not future.succeeded():  # commit_transaction() would not notice
+                    cause = future.exception or "no answer in time"
+                    raise BrokerError(f"could not write to topic {message.topic}: {cause}")
+            if positions:
+                offsets = {TopicPartition(*each): OffsetAndMetadata(offset) for each, offset in positions.items()}
+                producer.send_offsets_to_transaction(offsets, group)
+            producer.commit_transaction()
+
+        if messages or positions:
+            _call(_SLOW, "commit", commit)
+
+    def close(self) -> None:
+        # close() flushes first, and gives up before it stops the sender if that flush times out.
+        _discard(lambda: self._producer.close(timeout=0))
+        _discard(self._producer._sender.force_close)

@@ -1,0 +1,118 @@
+"""The Python API: the engine of `run` and `replay`, with no Kafka."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qhat.notices import log_notice
+from qhat.settings import build, known, refuse_unknown
+from qhat_core.answer import Answer
+from qhat_core.config import JoinConfig, ModelConfig
+from qhat_core.engine import Engine
+from qhat_core.errors import Rejected
+from qhat_core.report import Report, report
+from qhat_core.totals import StreamTotals
+
+
+class RejectedRows(Rejected):
+    """Some rows of a batch were rejected. All the others took effect."""
+
+    def __init__(self, errors: dict[int, Rejected], answers: list[Answer | None]) -> None:
+        row, first = next(iter(errors.items()))
+        super().__init__(first.reason, f"{len(errors)} of the rows cannot be used; row {row}: {first}")
+        self.errors = errors
+        self.answers = answers
+
+
+class Monitor:
+    """Answers predictions and learns from labels.
+
+    Keyword arguments are the settings of the command line. `models` maps a model's name to its own settings, and
+    `clock` tells the time in seconds.
+    """
+
+    def __init__(
+        self,
+        *,
+        models: Mapping[str, Mapping[str, Any]] | None = None,
+        clock: Callable[[], float] = time.time,
+        **settings: Any,
+    ) -> None:
+        refuse_unknown(settings, known(ModelConfig, JoinConfig), "Monitor()")
+        overrides = {}
+        for model, own in (models or {}).items():
+            refuse_unknown(own, known(ModelConfig), f"the settings of model {model!r}")
+            overrides[model] = build(ModelConfig, {**settings, **own})
+        self._engine = Engine(build(ModelConfig, settings), overrides, build(JoinConfig, settings), log_notice)
+        self._clock = clock
+
+    def predict_one(self, id: object, **event: Any) -> Answer:
+        """Answer one prediction, given as the fields of an event. Raises `Rejected`."""
+        event["id"] = id
+        self._engine.advance(self._clock())
+        try:
+            return self._engine.predict(event)
+        except Rejected as error:
+            self._engine.count_rejected(error)
+            raise
+
+    def learn_one(self, id: object, label: Any, model: str | None = None) -> None:
+        """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
+        self._engine.advance(self._clock())
+        try:
+            self._engine.learn({"id": id, "label": label, "model": model})
+        except Rejected as error:
+            self._engine.count_rejected(error)
+            raise
+
+    def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
+        """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
+        return self._each(lambda row: self.predict_one(model=model, **row), {"id": ids, **columns})
+
+    def learn_many(self, ids: ArrayLike, labels: ArrayLike, model: str | None = None) -> None:
+        """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
+        self._each(lambda row: self.learn_one(model=model, **row), {"id": ids, "label": labels})
+
+    def calibrate(self, labels: ArrayLike, model: str | None = None, **columns: ArrayLike) -> None:
+        """Fill the window from held-out outputs and their labels. Raises `RejectedRows` after the last row."""
+        errors: dict[int, Rejected] = {}
+        rows = ({"id": i, "model": model, **row} for i, row in enumerate(_rows({"label": labels, **columns})))
+        self._engine.calibrate(rows, lambda row, error: errors.__setitem__(row["id"], error))
+        if errors:
+            raise RejectedRows(errors, [])
+
+    def report(self, model: str | None = None) -> Report:
+        """A model's threshold, totals and alarms. Raises `KeyError` before the model's first event."""
+        return report(self._engine.models[model or self._engine.join.config.model])
+
+    @property
+    def totals(self) -> StreamTotals:
+        """The counts that belong to no one model."""
+        return self._engine.totals
+
+    @staticmethod
+    def _each(call: Callable[[dict[str, Any]], Any], columns: Mapping[str, ArrayLike]) -> list[Any]:
+        results, errors = [], {}
+        for index, row in enumerate(_rows(columns)):
+            try:
+                results.append(call(row))
+            except Rejected as error:
+                results.append(None)
+                errors[index] = error
+        if errors:
+            raise RejectedRows(errors, results)
+        return results
+
+
+def _rows(columns: Mapping[str, ArrayLike]) -> Iterator[dict[str, Any]]:
+    lists = {
+        key: column if isinstance(column, list | tuple | range) else np.atleast_1d(column).tolist()
+        for key, column in columns.items()
+    }
+    lengths = {key: len(column) for key, column in lists.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the arrays must have one length, but their lengths are {lengths}")
+    return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))

@@ -1,0 +1,48 @@
+"""What the working threads have committed and how they are doing, for the HTTP threads to read."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from qhat.kafka.client import Partition
+from qhat_core.report import Report
+from qhat_core.totals import StreamTotals
+
+_SLOW = 5.0  # seconds without a turn of a loop, after which the process is not ready
+_DEAD = 180.0  # and after which it is not healthy: longer than all of a turn's broker calls can take
+
+
+class ShardView(NamedTuple):
+    """Never changed once published, so a scrape needs no lock."""
+
+    reports: Mapping[str, Report]
+    totals: StreamTotals
+    lag: Mapping[Partition, int]
+
+
+class Board:
+    def __init__(self) -> None:
+        self._shards: dict[int, ShardView] = {}
+        self._loops: dict[str, tuple[float, str | None]] = {}
+
+    def publish(self, shard: int, view: ShardView) -> None:
+        self._shards[shard] = view
+
+    def shards(self) -> dict[int, ShardView]:
+        return self._shards.copy()
+
+    def beat(self, loop: str, trouble: str | None) -> None:
+        """A loop has made a turn. `trouble` says why it is not serving, if it is not."""
+        self._loops[loop] = (time.monotonic(), trouble)
+
+    def health(self, now: float) -> tuple[bool, str]:
+        stuck = [f"{loop} is stuck" for loop, (last, _) in self._loops.copy().items() if now - last > _DEAD]
+        return not stuck, "; ".join(stuck) or "ok"
+
+    def readiness(self, now: float) -> tuple[bool, str]:
+        troubles = [
+            f"{loop}: {trouble or 'waiting for Kafka'}"
+            for loop, (last, trouble) in self._loops.copy().items()
+            if trouble or now - last > _SLOW
+        ]
+        return not troubles, "; ".join(troubles) or ("serving" if self._shards else "standing by")

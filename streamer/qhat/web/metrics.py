@@ -1,0 +1,107 @@
+"""The metrics, collected from the board at each scrape, so that the stream never touches them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from qhat.web.board import Board, ShardView
+from qhat_core.errors import Reason
+from qhat_core.report import Report
+from qhat_core.totals import Histogram
+
+T = TypeVar("T")
+COUNTER, GAUGE, HISTOGRAM = CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+
+class Spec(NamedTuple, Generic[T]):
+    """`read` gives a value, None for no sample, or a map from the values of `labels` to either."""
+
+    kind: Any
+    name: str
+    help: str
+    read: Callable[[T], Any]
+    labels: tuple[str, ...] = ()
+
+
+PER_MODEL: list[Spec[Report]] = [
+    Spec(COUNTER, "predictions", "Predictions answered, repeats aside.", lambda r: r.totals.predictions),
+    Spec(COUNTER, "labels", "Labels joined to a prediction.", lambda r: r.totals.coverage.labels),
+    Spec(COUNTER, "misses", "Joined labels that the issued answer did not hold.", lambda r: r.totals.coverage.misses),
+    Spec(GAUGE, "coverage", "Share of the last 1,000 labels that were covered.", lambda r: r.totals.coverage.lately),
+    Spec(GAUGE, "target_coverage", "One minus alpha.", lambda r: r.target),
+    Spec(GAUGE, "threshold", "The current qhat. Absent while warming up.", lambda r: r.threshold),
+    Spec(GAUGE, "warming_up", "1 while there are too few labels for a threshold.", lambda r: r.threshold is None),
+    Spec(HISTOGRAM, "set_size", "Classes in a set, or the width of a bounded interval.", lambda r: r.totals.sizes),
+    Spec(COUNTER, "empty_sets", "Answers of size 0.", lambda r: r.totals.sizes.counts[0]),
+    Spec(
+        COUNTER, "single_label_sets", "Sets of one class.", lambda r: r.totals.sizes.counts[1] if r.discrete else None
+    ),
+    Spec(COUNTER, "warming_up_answers", "Answers given while warming up.", lambda r: r.totals.warming_up),
+    Spec(GAUGE, "pending_predictions", "Predictions that wait for a label.", lambda r: r.totals.pending),
+    Spec(COUNTER, "expired_predictions", "Predictions whose label did not come in time.", lambda r: r.totals.expired),
+    Spec(COUNTER, "repeated_predictions", "Predictions that were seen before.", lambda r: r.totals.repeats),
+    Spec(COUNTER, "unknown_labels", "Labels of a class the model never offered.", lambda r: r.totals.unknown_labels),
+    Spec(HISTOGRAM, "label_delay_seconds", "Event time from a prediction to its label.", lambda r: r.totals.delays),
+    Spec(GAUGE, "window_scores", "Scores in the calibration window.", lambda r: r.window),
+    Spec(
+        GAUGE, "window_fill_ratio", "Share of the calibration window that is filled.", lambda r: r.window / r.capacity
+    ),
+    Spec(
+        GAUGE,
+        "alarm_active",
+        "1 from when an alarm begins until its condition clears.",
+        lambda r: {(kind,): alarm.active for kind, alarm in r.alarms.items()},
+        ("kind",),
+    ),
+    Spec(COUNTER, "alarms", "Alarms begun.", lambda r: {(kind,): a.count for kind, a in r.alarms.items()}, ("kind",)),
+]
+
+PER_SHARD: list[Spec[ShardView]] = [
+    Spec(
+        COUNTER,
+        "rejected",
+        "Events sent to the dead-letter topic.",
+        lambda s: {(reason.value,): s.totals.rejected.get(reason, 0) for reason in Reason},
+        ("reason",),
+    ),
+    Spec(GAUGE, "pending_labels", "Labels that wait for a prediction.", lambda s: s.totals.early_labels),
+    Spec(COUNTER, "unmatched_labels", "Labels whose prediction never came.", lambda s: s.totals.unmatched_labels),
+    Spec(COUNTER, "duplicate_labels", "Labels for an id that already had one.", lambda s: s.totals.duplicate_labels),
+    Spec(
+        GAUGE,
+        "consumer_lag",
+        "Offsets of an input partition that are not yet processed.",
+        lambda s: {(each.topic, str(each.number)): lag for each, lag in s.lag.items()},
+        ("topic", "partition"),
+    ),
+]
+
+
+def _family(spec: Spec[T], labels: tuple[str, ...], sources: Iterable[tuple[tuple[str, ...], T]]) -> Metric:
+    family = spec.kind(f"qhat_{spec.name}", spec.help, labels=(*labels, *spec.labels))
+    for values, source in sources:
+        read = spec.read(source)
+        for more, value in read.items() if isinstance(read, Mapping) else [((), read)]:
+            if isinstance(value, Histogram):
+                bounds = [*map(floatToGoString, value.bounds), "+Inf"]
+                family.add_metric((*values, *more), list(zip(bounds, accumulate(value.counts), strict=True)), value.sum)
+            elif value is not None:
+                family.add_metric((*values, *more), value)
+    return family  # type: ignore[no-any-return]
+
+
+class BoardCollector(Collector):
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def collect(self) -> Iterator[Metric]:
+        shards = [((str(number),), view) for number, view in self._board.shards().items()]
+        models = [((name, *shard), each) for shard, view in shards for name, each in view.reports.items()]
+        for of_model in PER_MODEL:
+            yield _family(of_model, ("model", "shard"), models)
+        for of_shard in PER_SHARD:
+            yield _family(of_shard, ("shard",), shards)

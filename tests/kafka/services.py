@@ -1,0 +1,176 @@
+"""A real broker and real qhat processes, on loopback."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+from tests.streamer.test_web import get, samples
+
+ROOT = Path(__file__).parents[2]
+JARS = ROOT / ".cache/kafka/libs"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(condition, what, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(0.1)
+    return result
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Broker:
+    def __init__(self, folder, *settings, ports=None):
+        self.folder, self.settings = folder, settings
+        self.port, self.controller = ports or (free_port(), free_port())
+        self.address = f"127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        command = [
+            ROOT / "deploy/kafka/start.sh",
+            JARS,
+            self.folder,
+            str(self.port),
+            str(self.controller),
+            *self.settings,
+        ]
+        with open(self.folder / "broker.log", "a") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        until(lambda: listening(self.port) or self.process.poll() is not None, "Kafka")
+        assert self.process.poll() is None, (self.folder / "broker.log").read_text()
+        with self.admin() as admin:
+            until(lambda: admin.describe_cluster()["brokers"], "Kafka's metadata")
+
+    def stop(self, how=signal.SIGKILL):
+        self.process.send_signal(how)
+        self.process.wait()
+
+    def admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=60_000)
+
+    def create(self, name, partitions=1, **configs):
+        with self.admin() as admin:
+            admin.create_topics({name: {"num_partitions": partitions, "configs": configs}}, wait_for_metadata=True)
+
+    def producer(self, **options):
+        return closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=20, batch_size=200_000, **options))
+
+    def send(self, topic, events, **options):
+        with self.producer() as producer:
+            sent = [
+                producer.send(topic, e if isinstance(e, bytes) else json.dumps(e).encode(), **options) for e in events
+            ]
+            producer.flush()
+            assert all(future.succeeded() for future in sent)
+
+    def records(self, topic):
+        """Everything committed so far."""
+        options = {"isolation_level": "read_committed", "fetch_max_wait_ms": 50, "allow_auto_create_topics": False}
+        with KafkaConsumer(bootstrap_servers=self.address, max_poll_records=50_000, **options) as consumer:
+            partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+            consumer.assign(partitions)
+            consumer.seek_to_beginning()
+            ends, found = consumer.end_offsets(partitions), []
+            while any(consumer.position(each) < end for each, end in ends.items()):
+                found += [record for records in consumer.poll(200).values() for record in records]
+            return found
+
+    def read(self, topic):
+        return [json.loads(record.value) for record in self.records(topic)]
+
+
+class Process:
+    """One `qhat run`."""
+
+    def __init__(self, folder, *flags, **options):
+        self.port = free_port()
+        self.path = folder / f"qhat-{self.port}.log"
+        command = [sys.executable, "-m", "qhat", "run", "--metrics", f"127.0.0.1:{self.port}", *map(str, flags)]
+        with self.path.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, **options)
+
+    @property
+    def log(self):
+        return self.path.read_text()
+
+    def get(self, path):
+        assert self.process.poll() is None, self.log
+        with suppress(OSError):
+            return get(self.port, path)
+        return 0, ""
+
+    def ready(self):
+        until(lambda: self.get("/readyz")[0] == 200, lambda: f"readiness\n{self.log}")
+        return self
+
+    def samples(self, name, **labels):
+        return [s for s in samples(self.get("/metrics")[1]) if s.name == name and labels.items() <= s.labels.items()]
+
+    def value(self, name, **labels):
+        return sum(sample.value for sample in self.samples(name, **labels))
+
+    def reach(self, name, value, **labels):
+        until(lambda: self.value(name, **labels) >= value, lambda: f"{name} to reach {value}\n{self.log}")
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(90)
+
+
+class Deployment:
+    """Fresh topics, and the processes that serve them."""
+
+    def __init__(self, broker, folder, partitions=(1, 1), flags=()):
+        self.broker, self.folder, self.processes = broker, folder, []
+        self.predictions, self.labels, self.output = (f"{role}-{uuid.uuid4().hex[:8]}" for role in "plo")
+        broker.create(self.predictions, partitions[0])
+        broker.create(self.labels, partitions[1])
+        self.flags = ["--bootstrap", broker.address, "--predictions", self.predictions, "--labels", self.labels]
+        self.flags += ["--output", self.output, *flags]
+
+    def start(self, *flags, **options):
+        self.processes.append(Process(self.folder, *self.flags, *flags, **options))
+        return self.processes[-1]
+
+    def fails(self, *flags):
+        """The one line with which a start is refused."""
+        process = self.start(*flags)
+        assert process.process.wait(90) == 2, process.log
+        assert "Traceback" not in process.log
+        (line,) = [line for line in process.log.splitlines() if " INFO " not in line]
+        return line
+
+    def predict(self, events, **options):
+        self.broker.send(self.predictions, events, **options)
+
+    def label(self, events, **options):
+        self.broker.send(self.labels, events, **options)
+
+    def answers(self):
+        return self.broker.read(self.output)
+
+    def dead_letters(self):
+        return self.broker.read(f"{self.output}.dead-letters")
+
+    def close(self):
+        for each in self.processes:
+            each.stop(signal.SIGKILL)

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qhat import Monitor, RejectedRows, SetupError
+from qhat_core.calibrators import METHODS
+from tests.helpers import Clock
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.lists(st.integers(0, 150), min_size=1, max_size=60)), max_size=12),
+    st.sampled_from(list(METHODS)),
+    st.booleans(),
+)
+def test_results_do_not_depend_on_batching(batches, method, classify):
+    random = np.random.default_rng(0)
+    probs, points = random.dirichlet(np.ones(4), 151).round(2), random.normal(size=151).round(1)
+    field, outputs, labels = (
+        ("probs", probs, random.integers(0, 5, 151)) if classify else ("prediction", points, points[::-1])
+    )
+    one, many = (Monitor(method=method, window=20, max_pending=70, max_settled=40, clock=Clock()) for _ in "ab")
+    for predict, ids in [(True, [0]), *batches]:
+        if predict:
+            singly = [one.predict_one(id, **{field: outputs[id]}) for id in ids]
+            assert list(many.predict_many(np.array(ids), **{field: outputs[ids]})) == singly
+        else:
+            for id in ids:
+                one.learn_one(id, labels[id])
+            many.learn_many(np.array(ids), labels[ids])
+        assert (one.report(), one.totals) == (many.report(), many.totals)
+
+
+def test_a_bad_row_loses_no_other():
+    monitor = Monitor()
+    with pytest.raises(RejectedRows, match="row 1: prediction must be a finite number") as caught:
+        monitor.predict_many(["a", "b", "c"], prediction=np.array([1, np.nan, 3]))
+    assert [answer and answer.id for answer in caught.value.answers] == ["a", None, "c"]
+    assert monitor.report().totals.predictions == 2
+
+
+def test_arrays_of_unequal_length_are_refused():
+    with pytest.raises(ValueError, match="one length"):
+        Monitor().predict_many([1, 2], prediction=[1.0])
+
+
+def test_a_misspelt_setting_is_named():
+    with pytest.raises(SetupError, match="did you mean window"):
+        Monitor(windw=5)

@@ -1,0 +1,67 @@
+import gzip
+
+import pytest
+
+ROWS = [(["cat", "dog"][i % 3 == 0], f"{0.5 + i / 50:.2f}", f"{0.5 - i / 50:.2f}") for i in range(24)]
+CLEAN = "label,p_cat,p_dog\n" + "".join(",".join(row) + "\n" for row in ROWS)
+LINES = CLEAN.splitlines()
+FORMS = {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "carriage returns": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "padding": CLEAN.replace(",", " , "),
+    "capitals": CLEAN.replace("label,p_cat,p_dog", "Label,P_cat,P_dog").replace("\ncat", "\nCAT"),
+    "title and empty rows": "Scores, March\n,,\n" + CLEAN.replace("\ndog", "\n,,\n\ndog"),
+    "pandas index": "\n".join(f"{i - 1 if i else ''},{line}" for i, line in enumerate(LINES)),
+    "R row names": "\n".join(f'"{i}",{line}' if i else line for i, line in enumerate(LINES)),
+    "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in LINES),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "repeated header": "\n".join([*LINES[:9], LINES[0], *LINES[9:]]),
+    "percentages": "\n".join([LINES[0], *(f"{y},{float(a):.0%},{float(b):.0%}" for y, a, b in ROWS)]),
+    "predicted class": "\n".join(f"{line},{'cat' if i else 'prediction'}" for i, line in enumerate(LINES)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_everyday_forms_give_the_clean_result(replay, form):
+    clean = replay(CLEAN)
+    assert clean[0]["labels"] == 24
+    assert replay(FORMS[form]) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ('label,prediction\n"1,234",0.5\n', []),
+        ("label;prediction\n1.234;0,5\n", []),
+        ("label;prediction\n1 234;0,5\n", []),
+        ("label;prediction\n1.234;0\n", ["--decimal", ","]),
+    ],
+)
+def test_thousands_marks(replay, text, flags):
+    assert replay(text, "--alpha", 0.5, "--method", "rolling", *flags)[0]["models"]["default"]["qhat"] in (1233.5, 1234)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"label;prediction\n1.234;2\n", "line 2: 1.234 could have a decimal mark or a thousands mark"),
+        (b"label,Label,prediction\n1,2,3\n", "two columns named 'Label'"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_by_name(cli, tmp_path, content, words):
+    (tmp_path / "file").write_bytes(content)
+    code, _, err = cli("replay", tmp_path / "file")
+    assert code == 2
+    assert words in err
+
+
+def test_bad_rows_spoil_no_other(replay):
+    summary, _, err = replay('label,prediction\n1,2\n1,2,5\n"1,2\n1,abc\nNA,3\n4,\n5,6\n')
+    assert (summary["predictions"], summary["labels"], summary["rejected"]) == (3, 2, 4)
+    assert "line 3: the row has 3 cells" in err
