@@ -26,11 +26,14 @@ class ModelConfig:
     """How one model is calibrated."""
 
     alpha: float = setting(0.1, "the share of answers that may miss the truth")
-    method: Literal["rolling", "fixed"] = setting("rolling", "how the threshold follows the labels")
-    window: int | None = setting(None, "labelled scores to calibrate on (default: 1000, more for a tiny alpha)")
+    method: Literal["adaptive", "rolling", "fixed"] = setting("adaptive", "how the threshold follows the labels")
+    window: int | None = setting(
+        None, "labelled scores to calibrate on (default: 8192, or 1000 unless adaptive; more for a small alpha)"
+    )
     window_age: Seconds | None = setting(None, "also drop scores older than this, such as 12h")
     score: str | None = setting(None, "the nonconformity score (default: chosen by the model's first event)")
     classes: tuple[str, ...] = setting((), "class names, in the order of a list of probabilities")
+    max_series: int = setting(50, "how many classes get coverage metrics of their own; the rest share one series")
 
     def __post_init__(self) -> None:
         require(0 < self.alpha < 1, f"alpha must lie between 0 and 1, not {self.alpha}; 0.1 asks for 90% coverage")
@@ -41,13 +44,20 @@ class ModelConfig:
             f"a window of {self.window} can never give a threshold at alpha {self.alpha}; it needs at least {least}",
         )
         require(self.window_age is None or self.window_age > 0, "window_age must be more than 0")
+        require(0 <= self.max_series <= limits.CLASSES, f"max_series must lie between 0 and {limits.CLASSES:,}")
         require(len(self.classes) <= limits.CLASSES, f"classes has more than the limit of {limits.CLASSES:,} names")
         require(len(set(self.classes)) == len(self.classes), "classes names a class twice")
 
     @property
+    def shortest(self) -> int:
+        """The shortest window of the adaptive method, which has about three scores beyond its threshold."""
+        return round(3.2 / min(self.alpha, 1 - self.alpha, 0.1))
+
+    @property
     def capacity(self) -> int:
         """The window's length. By default at least ten scores lie beyond the threshold."""
-        return self.window or max(1000, math.ceil(10 / self.alpha))
+        plain = max(1000, math.ceil(10 / self.alpha))
+        return self.window or (max(plain, min(256 * self.shortest, 2**18)) if self.method == "adaptive" else plain)
 
 
 @dataclass(frozen=True)

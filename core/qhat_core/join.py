@@ -23,7 +23,7 @@ class Issued(Struct, array_like=True, gc=False):
     output: bytes | None  # dropped once it has been judged
     digest: int  # of the output, to tell a repeat from a conflict
     qhat: float
-    ticket: Any
+    turn: int  # its number among the model's predictions
 
 
 class Truth(Struct, array_like=True, gc=False):

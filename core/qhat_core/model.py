@@ -13,7 +13,7 @@ from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected, show
 from qhat_core.join import Issued
 from qhat_core.scores import Score
-from qhat_core.totals import COUNT_BOUNDS, WIDTH_BOUNDS, Histogram, ModelTotals
+from qhat_core.totals import COUNT_BOUNDS, WIDTH_BOUNDS, Histogram, ModelTotals, count_share
 
 
 class Model:
@@ -22,7 +22,7 @@ class Model:
         self.config = config
         self.score = score(config, Classes(config.classes))
         self.calibrator = METHODS[config.method](config)
-        self.watch = Watch()
+        self.watch = Watch(config.alpha, self._conformal_threshold)
         self.totals = ModelTotals(Histogram.over(COUNT_BOUNDS if score.discrete else WIDTH_BOUNDS))
 
     def issue(self, id: str, output: bytes, now: float) -> tuple[Answer, Issued]:
@@ -31,14 +31,17 @@ class Model:
             if not self.totals.predictions:
                 self.calibrator.start(now)
             self.calibrator.age(now - self.config.window_age)
-        qhat = self.calibrator.threshold
-        answer = self._answer(id, output, qhat)
         totals = self.totals
+        turn = totals.predictions
+        qhat = self.calibrator.offer(turn)
+        answer = self._answer(id, output, qhat)
+        size = self.score.size(answer.region)
         totals.predictions += 1
         totals.pending += 1
         totals.warming_up += qhat == math.inf
-        totals.sizes.add(self.score.size(answer.region))
-        return answer, Issued(self.name, now, output, crc32(output), qhat, self.calibrator.ticket())
+        totals.sizes.add(size)
+        self.watch.output(*self.score.signals(output), None if qhat == math.inf else size)
+        return answer, Issued(self.name, now, output, crc32(output), qhat, turn)
 
     def repeat(self, id: str, output: bytes, issued: Issued) -> Answer:
         """Give the answer that this prediction was given before."""
@@ -64,10 +67,12 @@ class Model:
         totals.unknown_labels += truth is None
         totals.coverage.add(not covered)
         totals.delays.add(max(0.0, arrived - issued.time))
-        if window := self.calibrator.window:
-            self.watch.label(window.rank(score) / len(window))
-        self.calibrator.learn(score, now, issued.ticket, covered)
-        issued.output = issued.ticket = None
+        if (name := self.score.class_of(truth)) is not None:
+            count_share(totals.classes, name, not covered, self.config.max_series)
+        outcome = None if issued.qhat == math.inf else covered
+        self.calibrator.learn(score, now, issued.turn, totals.predictions - issued.turn - 1, outcome)
+        self.watch.label(score, outcome)
+        issued.output = None
 
     def expire(self, issued: Issued) -> None:
         self.totals.pending -= 1
@@ -75,4 +80,11 @@ class Model:
 
     def calibrate(self, examples: Sequence[tuple[bytes, Any]], now: float) -> None:
         """Fill the window from outputs and their truths, for which no answers are issued."""
-        self.calibrator.seed([self.score.score(output, truth) for output, truth in examples], now)
+        scores = [self.score.score(output, truth) for output, truth in examples]
+        self.calibrator.seed(scores, now)
+        qhat = self._conformal_threshold()
+        sizes = [self.score.size(self.score.region(output, qhat)) for output, _ in examples if qhat != math.inf]
+        self.watch.seed(scores, [self.score.signals(output) for output, _ in examples], sizes)
+
+    def _conformal_threshold(self) -> float:
+        return self.calibrator.window.threshold(self.calibrator.level)

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 COUNT_BOUNDS = (0.0, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1000.0)
 WIDTH_BOUNDS = (0.0, 0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 1e4, 1e5, 1e6)
 DELAY_BOUNDS = (1.0, 10.0, 60.0, 600.0, 3600.0, 6 * 3600.0, 86400.0, 3 * 86400.0, 7 * 86400.0)
+OTHER = "(other)"
 RECENT = 1000  # labels behind "recent" coverage
 
 
@@ -56,10 +57,27 @@ class Coverage(Struct):
         return self.recent.count(0) / len(self.recent) if self.recent else None
 
 
+class Share(Struct, array_like=True):
+    """The coverage of one class or group."""
+
+    labels: int = 0
+    misses: int = 0
+    lately: float = 0.0  # a running mean over about the last 200
+
+
+def count_share(shares: dict[str, Share], key: str, missed: bool, most: int) -> None:
+    """The first `most` keys to be labelled are counted apart, and all later ones together."""
+    share = shares.get(key) or shares.setdefault(key if len(shares) < most else OTHER, Share())
+    share.labels += 1
+    share.misses += missed
+    share.lately += (1 - missed - share.lately) / min(share.labels, 200)
+
+
 class ModelTotals(Struct):
     sizes: Histogram
     delays: Histogram = field(default_factory=lambda: Histogram.over(DELAY_BOUNDS))
     coverage: Coverage = field(default_factory=Coverage)
+    classes: dict[str, Share] = field(default_factory=dict)
     predictions: int = 0
     warming_up: int = 0
     repeats: int = 0

@@ -27,6 +27,8 @@ class Level:
 class Window:
     """The last `capacity` scores, in arrival order and in sorted order. Every operation is about O(log n).
 
+    The sorted order is brought up to date when it is asked for, so a run of additions costs one sort.
+
     >>> window = Window(3)
     >>> for score in (5.0, 1.0, 3.0, 1.0):
     ...     window.add(score)
@@ -39,16 +41,23 @@ class Window:
         self.added = 0  # scores ever added
         self.scores: deque[float] = deque()
         self.times: deque[float] = deque()
-        self._sorted: SortedList[float] = SortedList()
+        self.turns: deque[int] = deque()  # the number of each score's prediction, or -1
+        self._sorted: SortedList[float] | None = None
+        self._entered: list[float] = []  # since `_sorted` was last right
+        self._left: list[float] = []
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def add(self, score: float, time: float = 0.0) -> None:
+    def add(self, score: float, time: float = 0.0, turn: int = -1) -> None:
         self.added += 1
         self.scores.append(score)
         self.times.append(time)
-        self._sorted.add(score)
+        self.turns.append(turn)
+        if self._sorted is not None:
+            self._entered.append(score)
+            if len(self._entered) > 8 + len(self.scores) // 8:
+                self._sorted, self._entered, self._left = None, [], []
         if len(self.scores) > self.capacity:
             self._evict()
 
@@ -61,15 +70,27 @@ class Window:
 
     def _evict(self) -> None:
         self.times.popleft()
-        self._sorted.remove(self.scores.popleft())
+        self.turns.popleft()
+        score = self.scores.popleft()
+        if self._sorted is not None:
+            self._left.append(score)
+
+    def _ordered(self) -> "SortedList[float]":
+        if self._sorted is None:
+            self._sorted = SortedList(self.scores)
+        while self._entered:
+            self._sorted.add(self._entered.pop())
+        while self._left:
+            self._sorted.remove(self._left.pop())
+        return self._sorted
 
     def kth(self, k: int) -> float:
         """The k-th smallest score, counting from 1; infinite past the largest."""
-        return self._sorted[k - 1] if k <= len(self.scores) else math.inf
+        return self._ordered()[k - 1] if k <= len(self.scores) else math.inf
 
     def rank(self, score: float) -> int:
         """How many scores are at most `score`."""
-        return self._sorted.bisect_right(score)
+        return self._ordered().bisect_right(score)
 
     def threshold(self, level: Level) -> float:
         return self.kth(level.rank(len(self.scores)))

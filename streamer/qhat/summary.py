@@ -1,6 +1,6 @@
 """What a replay found, as JSON and for reading."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -10,8 +10,13 @@ from rich.text import Text
 
 from qhat_core.engine import AlarmChange, Engine
 from qhat_core.report import Report, report
+from qhat_core.totals import Share
 
 _SHOWN = 10  # alarms listed in the readable summary
+
+
+def _of_shares(shares: Mapping[str, Share]) -> dict[str, Any]:
+    return {key: {"labels": each.labels, "coverage": 1 - each.misses / each.labels} for key, each in shares.items()}
 
 
 def _of_model(model: Report) -> dict[str, Any]:
@@ -33,6 +38,9 @@ def _of_model(model: Report) -> dict[str, Any]:
         "expired": totals.expired,
         "repeated_predictions": totals.repeats,
         "unknown_labels": totals.unknown_labels,
+        "reference_coverage": model.reference_coverage,
+        "size_ratio": model.size_ratio,
+        "classes": _of_shares(totals.classes),
         "active_alarms": [kind for kind, alarm in model.alarms.items() if alarm.active],
     }
 
@@ -85,6 +93,11 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
             "warming up" if model["qhat"] is None else f"{model['qhat']:.4g}",
         )
     console.print(table)
+    for name, model in summary["models"].items():
+        if model["classes"]:
+            key, worst = min(model["classes"].items(), key=lambda item: item[1]["coverage"])
+            figures = f", {worst['coverage']:.1%} of {worst['labels']:,} labels"
+            console.print(Text.assemble("Least covered class of ", plain(name), ": ", plain(key), figures))
     for key, words in (
         ("rejected", "Rejected"),
         ("pending", "Predictions with no label"),

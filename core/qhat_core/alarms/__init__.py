@@ -1,5 +1,5 @@
 """Alarms on a model's stream."""
 
-from qhat_core.alarms.watch import Alarm, Watch
+from qhat_core.alarms.watch import KINDS, Alarm, Watch
 
-__all__ = ["Alarm", "Watch"]
+__all__ = ["KINDS", "Alarm", "Watch"]

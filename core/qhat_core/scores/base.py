@@ -51,6 +51,14 @@ class Score(ABC):
     def size(self, region: Any) -> float:
         """A count or a width: 0 when empty, infinite when unbounded."""
 
+    @abstractmethod
+    def signals(self, output: bytes) -> tuple[float, int | None]:
+        """What to watch for drift before any label: a number, and the predicted class if there is one."""
+
+    def class_of(self, truth: Any) -> str | None:
+        """The class to count a label's coverage under, if the task has classes."""
+        return None
+
     def take(self, event: Event, field: str) -> Any:
         if field not in event:
             raise Rejected(Reason.BAD_OUTPUT, f"the event has no {field}, which this model's score, {self.name}, needs")

@@ -42,3 +42,6 @@ class Residual(Score):
 
     def size(self, region: Any) -> float:
         return math.inf if None in region else float(region[1] - region[0])
+
+    def signals(self, output: bytes) -> tuple[float, None]:
+        return _POINT.unpack(output)[0], None

@@ -46,3 +46,11 @@ class Lac(Score):
 
     def size(self, region: list[str]) -> float:
         return len(region)
+
+    def signals(self, output: bytes) -> tuple[float, int]:
+        numbers, probs = vectors.unpack(output)
+        confidence = max(probs)
+        return confidence, numbers[probs.index(confidence)]
+
+    def class_of(self, truth: int | None) -> str | None:
+        return None if truth is None else self.classes.names[truth]

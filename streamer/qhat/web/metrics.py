@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 from qhat.web.board import Board, ShardView
 from qhat_core.errors import Reason
 from qhat_core.report import Report
-from qhat_core.totals import Histogram
+from qhat_core.totals import Histogram, Share
 
 T = TypeVar("T")
 COUNTER, GAUGE, HISTOGRAM = CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -25,6 +25,23 @@ class Spec(NamedTuple, Generic[T]):
     help: str
     read: Callable[[T], Any]
     labels: tuple[str, ...] = ()
+
+
+def _shares(label: str, of: Callable[[Report], Mapping[str, Share]]) -> list[Spec[Report]]:
+    def reading(field: str) -> Callable[[Report], Any]:
+        return lambda report: {(key,): getattr(share, field) for key, share in of(report).items()}
+
+    return [
+        Spec(COUNTER, f"{label}_labels", f"Joined labels, by {label}.", reading("labels"), (label,)),
+        Spec(COUNTER, f"{label}_misses", f"Misses, by {label}.", reading("misses"), (label,)),
+        Spec(
+            GAUGE,
+            f"{label}_coverage",
+            f"Coverage of about the last 200 labels of a {label}.",
+            reading("lately"),
+            (label,),
+        ),
+    ]
 
 
 PER_MODEL: list[Spec[Report]] = [
@@ -58,6 +75,34 @@ PER_MODEL: list[Spec[Report]] = [
         ("kind",),
     ),
     Spec(COUNTER, "alarms", "Alarms begun.", lambda r: {(kind,): a.count for kind, a in r.alarms.items()}, ("kind",)),
+    Spec(
+        GAUGE,
+        "alarm_evidence",
+        "From 0 to 1, at which an alarm begins.",
+        lambda r: {(kind,): a.evidence for kind, a in r.alarms.items()},
+        ("kind",),
+    ),
+    Spec(
+        GAUGE,
+        "drift_statistic",
+        "How far things have moved, as a difference of shares.",
+        lambda r: {(kind,): d for kind, d in r.drift.items()},
+        ("kind",),
+    ),
+    Spec(GAUGE, "reference_threshold", "The threshold of the reference period.", lambda r: r.reference_threshold),
+    Spec(
+        GAUGE,
+        "reference_coverage",
+        "What the reference threshold would be covering now.",
+        lambda r: r.reference_coverage,
+    ),
+    Spec(
+        GAUGE,
+        "size_ratio",
+        "The recent mean size of answers over that of the reference period.",
+        lambda r: r.size_ratio,
+    ),
+    *_shares("class", lambda r: r.totals.classes),
 ]
 
 PER_SHARD: list[Spec[ShardView]] = [

@@ -1,0 +1,111 @@
+"""Synthetic streams for the statistical tests and benchmarks."""
+
+import math
+
+import numpy as np
+
+from qhat_core.calibrators import METHODS
+from qhat_core.config import JoinConfig, ModelConfig
+from qhat_core.engine import Engine
+
+
+def thresholds(scores, due, warm=0, **settings):
+    """The threshold offered to each score, whose label arrives just after prediction due[i], if there is one."""
+    config = ModelConfig(**settings)
+    calibrator = METHODS[config.method](config)
+    due = np.where(np.arange(len(scores)) < warm, np.arange(len(scores)), due)
+    order = np.argsort(due, kind="stable")
+    arrivals = iter(zip(due[order].tolist(), order.tolist(), strict=True))
+    when, which = next(arrivals)
+    scores, offered = np.asarray(scores).tolist(), []
+    for turn in range(len(scores)):
+        offered.append(calibrator.offer(turn))
+        while when == turn:
+            covered = None if offered[which] == math.inf else scores[which] <= offered[which]
+            calibrator.learn(scores[which], 0.0, which, turn - which, covered)
+            when, which = next(arrivals, (None, None))
+    return np.array(offered)
+
+
+def local_error(covered, alpha, span=500):
+    """The mean distance from the target of the coverage of each `span` consecutive answers."""
+    running = np.cumsum(np.concatenate(([0], covered)))
+    return np.abs((running[span:] - running[:-span]) / span - (1 - alpha)).mean()
+
+
+def classifier(random, n, confidence=(8, 2), classes=3):
+    """Outputs of a calibrated classifier whose confidence has a beta law, with their labels."""
+    top, chosen = random.beta(*confidence, n), random.integers(0, classes, n)
+    probs = (1 - top)[:, None] * random.dirichlet(np.ones(classes - 1), n)
+    probs = np.column_stack((top, probs))[np.arange(n)[:, None], (np.arange(classes) - chosen[:, None]) % classes]
+    return probs, (random.random((n, 1)) > probs.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+class Run:
+    """An engine that is fed arrays, and keeps the alarms that began."""
+
+    def __init__(self, **settings):
+        self.began = []
+        self.engine = Engine(ModelConfig(**settings), {}, JoinConfig(max_pending=5000, max_settled=10), self._note)
+
+    def _note(self, change):
+        if change.active:
+            self.began.append(change)
+
+    @property
+    def model(self):
+        return self.engine.models["default"]
+
+    def feed(self, field, outputs, labels=None, delay=0, until=None):
+        """Returns how many predictions it took to raise the alarm `until`; infinity if it was not raised."""
+        engine, first, before = self.engine, self.engine.totals.predictions, len(self.began)
+        labels = None if labels is None else np.asarray(labels).tolist()
+        for i, output in enumerate(np.asarray(outputs).tolist()):
+            engine.predict({"id": str(first + i), field: output})
+            if labels is not None and i >= delay:
+                engine.learn({"id": str(first + i - delay), "label": labels[i - delay]})
+            if until and any(change.kind == until for change in self.began[before:]):
+                return i + 1
+        return math.inf
+
+    def residuals(self, scores, **options):
+        return self.feed("prediction", np.zeros(len(scores)), scores, **options)
+
+    def fixed_at(self, qhat):
+        """Calibrate on an even grid whose threshold is exactly `qhat`, for uniform scores at alpha 0.1."""
+        rows = [{"id": i, "prediction": 0, "label": i / 9000 * qhat} for i in range(1, 10_000)]
+        self.engine.calibrate(rows, lambda *_: None)
+        return self
+
+
+# What each alarm must notice: how to set a run up, its quiet stream, the changed one, and the median delay allowed.
+CHANGES = {
+    "coverage 90% to 80%": (
+        "coverage_drop",
+        lambda: Run(method="fixed").fixed_at(0.9),
+        lambda run, random, n, **options: run.residuals(random.random(n), **options),
+        lambda run, random, n, **options: run.residuals(random.random(n) * 0.9 / 0.8, **options),
+        250,
+    ),
+    "coverage 90% to 60%": (
+        "coverage_drop",
+        lambda: Run(method="fixed").fixed_at(0.9),
+        lambda run, random, n, **options: run.residuals(random.random(n), **options),
+        lambda run, random, n, **options: run.residuals(random.random(n) * 0.9 / 0.6, **options),
+        50,
+    ),
+    "scores grow by an eighth": (
+        "score_drift",
+        Run,
+        lambda run, random, n, **options: run.residuals(random.random(n), **options),
+        lambda run, random, n, **options: run.residuals(random.random(n) * 1.125, **options),
+        500,
+    ),
+    "confidence 0.8 to 0.7": (
+        "output_drift",
+        Run,
+        lambda run, random, n, **options: run.feed("probs", classifier(random, n, (8, 2), 10)[0], **options),
+        lambda run, random, n, **options: run.feed("probs", classifier(random, n, (7, 3), 10)[0], **options),
+        500,
+    ),
+}
