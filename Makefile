@@ -3,7 +3,7 @@ BIN := .venv/bin
 JARS := .cache/kafka/libs
 HAVE_JAVA := $(shell command -v java >/dev/null && command -v mvn)
 
-.PHONY: demo test lint kafka
+.PHONY: demo test lint kafka chaos
 
 demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input degrades
 	@$(BIN)/qhat demo
@@ -20,6 +20,9 @@ lint: .venv/.dev
 
 kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, until Ctrl-C
 	@deploy/kafka/start.sh $(JARS) .cache/kafka/data 9092 9093
+
+chaos: .venv/.dev $(JARS)/.fetched  ## 200 faults under traffic, with every answer checked after each
+	$(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qhat needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from qhat_core import limits
 from qhat_core.answer import Answer
+from qhat_core.classes import Classes
 from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.errors import Reason, Rejected, show
 from qhat_core.join import Entry, Issued, Join, Table, Truth
@@ -34,7 +35,7 @@ class UnusableLabel(Struct, frozen=True):
 
     id: str
     value: Any
-    origin: str | None
+    origin: Any
     error: Rejected
 
 
@@ -61,6 +62,9 @@ class Engine:
         self.now = 0.0
         self.touched: set[str] = set()  # models that have changed since a caller last cleared this
 
+    def config_of(self, model: str) -> ModelConfig:
+        return self.overrides.get(model, self.config)
+
     def advance(self, time: float) -> None:
         """Move the clock forward, never back, and expire what has waited too long."""
         if time > self.now:
@@ -73,12 +77,12 @@ class Engine:
         """Answer a prediction, or raise `Rejected`."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
         model, output = self._read(id, event)
-        entry, home = self.join.find(id)
+        entry, home = self._find(id)
         for issued in entry.issued:
             if issued.model == model.name:
-                return model.repeat(id, output, issued)
+                return model.repeat(id, event, issued)
         self.totals.predictions += 1
-        answer, issued = model.issue(id, output, self.now)
+        answer, issued = model.issue(id, output, self.now, self.now)
         entry.issued.append(issued)
         if entry.truths:
             self._use_early_label(id, entry, issued)
@@ -87,13 +91,13 @@ class Engine:
         self.advance(self.now)
         return answer
 
-    def learn(self, event: Event, origin: str | None = None) -> None:
+    def learn(self, event: Event, origin: Any = None) -> None:
         """Take a label, or raise `Rejected`."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
         named = event.get("model")
         model = None if named is None else name(named, "model", Reason.BAD_FIELD)
         truth = Truth(model, self.now, check_label(event.get("label")))
-        entry, home = self.join.find(id)
+        entry, home = self._find(id)
         mine = [issued for issued in entry.issued if model is None or issued.model == model]
         if entry.truths and any(other.model == model for other in entry.truths):
             self.totals.duplicate_labels += 1
@@ -117,7 +121,7 @@ class Engine:
             except Rejected as error:
                 refuse(event, error)
         for model, rows in by_model.items():
-            model.calibrate(rows, self.now)
+            model.calibrate(rows)
 
     def count_rejected(self, error: Rejected) -> None:
         self.totals.rejected[error.reason.value] = self.totals.rejected.get(error.reason, 0) + 1
@@ -130,12 +134,21 @@ class Engine:
         if model is None:
             if len(self.models) >= limits.MODELS:
                 raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
-            config = self.overrides.get(key, self.config)
-            model = Model(key, config, SCORES[config.score] if config.score else choose(event))
+            config = self.config_of(key)
+            model = Model(key, config, choose(event, config.score), Classes())
         output = model.score.read(id, event)
         self.models[key] = model
         self.touched.add(key)
         return model, output
+
+    def _find(self, id: str) -> tuple[Entry, Table | None]:
+        """An entry that is overdue never joins, even if expiry has fallen behind."""
+        entry, home = self.join.find(id)
+        if home is None or entry.time + self.join.config.max_wait >= self.now:
+            return entry, home
+        home.remove(id, entry)
+        self._expire(entry)
+        return self.join.find(id)
 
     def _judge_all(self, open_answers: list[Issued], truth: Truth) -> None:
         """A label is rejected only if it suits none of the models that wait for it."""

@@ -6,6 +6,7 @@ Invariants:
 - Both tables are in order of arrival, and are only ever trimmed from the old end.
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -33,7 +34,7 @@ class Truth(Struct, array_like=True, gc=False):
     time: float
     value: Any
     used: bool = False
-    origin: str | None = None  # where an early label came from, should it turn out to be unusable
+    origin: Any = None  # where an early label came from, should it turn out to be unusable
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -95,6 +96,7 @@ class Join:
         self.waiting = waiting
         self.settled = settled
         self.order = 0
+        self.budget = math.inf  # how many more entries may expire; a caller can spread a large expiry over commits
         self._deadline = 0.0  # nothing expires by age until then
 
     def find(self, id: str) -> tuple[Entry, Table | None]:
@@ -121,7 +123,7 @@ class Join:
 
     def due(self, now: float) -> bool:
         """A quick test of whether `expire` could have anything to do."""
-        return now > self._deadline or len(self.waiting) > self.config.max_pending
+        return (now > self._deadline or len(self.waiting) > self.config.max_pending) and self.budget > 0
 
     def expire(self, now: float) -> Iterator[tuple[str, Entry]]:
         """Remove and yield the entries that have waited too long, or for which there is no room."""
@@ -130,9 +132,11 @@ class Join:
             while len(table):
                 id, entry = table.oldest()
                 deadline = entry.time + self.config.max_wait
-                if deadline >= now and (table is self.settled or len(table) <= self.config.max_pending):
+                room = self.config.max_settled if table is self.settled else self.config.max_pending
+                if (deadline >= now and len(table) <= room) or self.budget <= 0:
                     self._deadline = min(self._deadline, deadline)
                     break
+                self.budget -= 1
                 table.remove(id, entry)
                 if table is self.waiting:
                     yield id, entry

@@ -32,7 +32,7 @@ def _bounded(threshold: float) -> float | None:
 
 
 def report(model: Model) -> Report:
-    calibrator, watch = model.calibrator, model.watch
+    calibrator, watch = model.overall, model.watch
     lately = model.totals.coverage.lately
     shortfall = None if lately is None else max(0.0, 1 - model.config.alpha - lately)
     return Report(

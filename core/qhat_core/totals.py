@@ -93,4 +93,5 @@ class StreamTotals(Struct):
     early_labels: int = 0
     unmatched_labels: int = 0
     duplicate_labels: int = 0
+    lost_input: int = 0  # offsets that Kafka deleted before they were read
     rejected: dict[str, int] = field(default_factory=dict)

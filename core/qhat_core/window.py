@@ -6,6 +6,8 @@ from fractions import Fraction
 
 from sortedcontainers import SortedList
 
+UNDATED = -math.inf  # the time of a calibration score, whose age counts from its first use
+
 
 class Level:
     """The finite-sample rank for a miss rate alpha (Vovk, Gammerman and Shafer 2005).
@@ -61,12 +63,17 @@ class Window:
         if len(self.scores) > self.capacity:
             self._evict()
 
-    def drop_before(self, time: float) -> bool:
-        """Evict the scores that arrived before `time`, and say whether there were any."""
-        before = len(self.times)
+    def drop_before(self, time: float) -> None:
+        """Evict the scores that arrived before `time`."""
         while self.times and self.times[0] < time:
             self._evict()
-        return len(self.times) < before
+
+    def dated(self, now: float) -> "Window":
+        """A copy in which the undated scores arrived just now."""
+        copy = Window(self.capacity)
+        for score, time, turn in zip(self.scores, self.times, self.turns, strict=True):
+            copy.add(score, now if time == UNDATED else time, turn)
+        return copy
 
     def _evict(self) -> None:
         self.times.popleft()

@@ -23,7 +23,7 @@ class Command(NamedTuple):
     operands: tuple[tuple[str, str], ...] = ()
 
 
-_ENGINE = (*settings.PER_MODEL, JoinConfig, options.FileOptions)
+_ENGINE = (*settings.PER_MODEL, JoinConfig, options.FileOptions, options.StoreOptions)
 _KAFKA = (options.BrokerOptions, options.TopicOptions)
 COMMANDS = {
     "run": Command("qhat.commands.run", "answer predictions from Kafka", (*_KAFKA, options.RunOptions, *_ENGINE)),

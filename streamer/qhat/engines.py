@@ -32,8 +32,8 @@ class Calibration:
         self._own = {model: str(own["calibration"]) for model, own in settings.models.items() if "calibration" in own}
 
     def apply(self, engine: Engine) -> None:
-        """Calibrate the models that the engine does not know yet."""
-        known = set(engine.models)
+        """Calibrate the models that the engine has no scores for."""
+        known = {name for name, model in engine.models.items() if model.overall.window.added}
         for model, path in self._own.items():
             if model not in known:
                 self._apply(engine, path, model, lambda row: row["model"] == model)  # noqa: B023

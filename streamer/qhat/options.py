@@ -46,6 +46,15 @@ class TopicOptions:
 @dataclass(frozen=True)
 class RunOptions:
     metrics: str = setting("127.0.0.1:9464", "where to serve /metrics, /healthz and /readyz")
+    shards: int = setting(1, "how many parts to split the work into, for as many processes to share")
+
+    def __post_init__(self) -> None:
+        require(1 <= self.shards <= 32, f"shards must lie between 1 and 32, not {self.shards}")
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    state_dir: str | None = setting(None, "where waiting predictions overflow to disk (default: the temporary folder)")
 
 
 @dataclass(frozen=True)
@@ -56,4 +65,4 @@ class DemoOptions:
         require(self.rate > 0, "rate must be more than 0")
 
 
-GROUPS = (FileOptions, ReplayOptions, BrokerOptions, TopicOptions, RunOptions, DemoOptions)
+GROUPS = (FileOptions, ReplayOptions, BrokerOptions, TopicOptions, RunOptions, StoreOptions, DemoOptions)

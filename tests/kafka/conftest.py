@@ -29,3 +29,12 @@ def deploy(broker, tmp_path):
     yield deploy
     for deployment in made:
         deployment.close()
+
+
+@pytest.fixture
+def own_broker(tmp_path):
+    """A broker that a test may stop."""
+    need_kafka()
+    broker = Broker(tmp_path)
+    yield broker
+    broker.stop()

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
 
 from tests.streamer.test_web import get, samples
 
@@ -24,7 +25,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def until(condition, what, seconds=90):
+def until(condition, what, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
@@ -71,6 +72,10 @@ class Broker:
         with self.admin() as admin:
             admin.create_topics({name: {"num_partitions": partitions, "configs": configs}}, wait_for_metadata=True)
 
+    def configure(self, topic, **configs):
+        with self.admin() as admin:
+            admin.alter_configs([ConfigResource("topic", topic, configs)])
+
     def producer(self, **options):
         return closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=20, batch_size=200_000, **options))
 
@@ -84,7 +89,7 @@ class Broker:
 
     def records(self, topic):
         """Everything committed so far."""
-        options = {"isolation_level": "read_committed", "fetch_max_wait_ms": 50, "allow_auto_create_topics": False}
+        options = {"isolation_level": "read_committed", "fetch_max_wait_ms": 50}
         with KafkaConsumer(bootstrap_servers=self.address, max_poll_records=50_000, **options) as consumer:
             partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
             consumer.assign(partitions)

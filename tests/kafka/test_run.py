@@ -54,7 +54,7 @@ def test_one_topic_for_both_and_a_restart_that_answers_nothing_twice(deploy):
     first.reach("qhat_labels_total", 1)
     assert first.stop() == 0
     app.predict([{"id": "b", "prediction": 1}])
-    app.start("--labels", app.predictions).reach("qhat_pending_predictions", 1)
+    app.start("--labels", app.predictions).reach("qhat_predictions_total", 2)
     assert [answer["id"] for answer in app.answers()] == ["a", "b"]
     assert [(letter["reason"], letter["offset"]) for letter in app.dead_letters()] == [("bad_label", 0)]
 

@@ -70,14 +70,20 @@ class Adaptive(Calibrator):
             self.pool.update(scores, turns, self.window)
             feedback.waiting = 0
 
-    def age(self, cutoff: float) -> bool:
+    def age(self, now: float, most: float) -> None:
         before = len(self.window)
-        dropped = super().age(cutoff)
+        super().age(now, most)
         self.feedback.aged += before - len(self.window)
-        if 0 < len(self.window) < 16 * self.feedback.aged:
+        if len(self.window) < before and 0 < len(self.window) < 16 * self.feedback.aged:
             self.pool.redraw(self.window, everything=True)
             self.feedback.aged = 0
-        return dropped
+
+    def recall(self) -> None:
+        """Derive what need not be stored from a window that was filled from storage."""
+        taken = max(0, len(self.window) - self.feedback.waiting)
+        scores, turns = np.array(self.window.scores)[:taken], np.array(self.window.turns, np.int64)[:taken]
+        self.pool.remember(scores[turns >= 0], turns[turns >= 0])
+        self.feedback.newest = max(self.feedback.newest, int(turns.max(initial=-1)) + 1)
 
     def _vigour(self) -> float:
         return STILL + (1 - STILL) * self.pool.unrest

@@ -1,10 +1,9 @@
 """Split conformal thresholds, over a rolling window or a fixed sample."""
 
-from collections import deque
 from collections.abc import Sequence
 
 from qhat_core.config import ModelConfig
-from qhat_core.window import Level, Window
+from qhat_core.window import UNDATED, Level, Window
 
 
 class Calibrator:
@@ -29,18 +28,16 @@ class Calibrator:
         """
         self.window.add(score, time, turn)
 
-    def seed(self, scores: Sequence[float], time: float) -> None:
+    def seed(self, scores: Sequence[float]) -> None:
         """Take the scores of a calibration set, for which no answers were issued."""
         for score in scores:
-            self.window.add(score, time)
+            self.window.add(score, UNDATED)
 
-    def start(self, time: float) -> None:
-        """Count the age of the scores so far from `time`: a calibration set has no times of its own."""
-        self.window.times = deque([time] * len(self.window))
-
-    def age(self, cutoff: float) -> bool:
-        """Forget the scores from before `cutoff`, and say whether there were any."""
-        return self.window.drop_before(cutoff)
+    def age(self, now: float, most: float) -> None:
+        """Forget the scores that are more than `most` seconds old."""
+        if self.window.times and self.window.times[0] == UNDATED:
+            self.window = self.window.dated(now)
+        self.window.drop_before(now - most)
 
 
 class Fixed(Calibrator):
@@ -50,13 +47,14 @@ class Fixed(Calibrator):
         if not self._settled():
             self.window.add(score, time, turn)
 
-    def seed(self, scores: Sequence[float], time: float) -> None:
+    def seed(self, scores: Sequence[float]) -> None:
         if self.level.rank(len(scores)) <= len(scores):
             self.window = Window(len(scores))
-        super().seed(scores, time)
+        super().seed(scores)
 
-    def age(self, cutoff: float) -> bool:
-        return not self._settled() and super().age(cutoff)
+    def age(self, now: float, most: float) -> None:
+        if not self._settled():
+            super().age(now, most)
 
     def _settled(self) -> bool:
         return len(self.window) == self.window.capacity

@@ -4,11 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from msgspec import Struct
+
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected
 
 Event = Mapping[str, Any]
+
+
+class Recipe(Struct, frozen=True):
+    """All that defines a score. Scores can share a window only if their recipes agree."""
+
+    name: str
+    settings: dict[str, Any]
+    first: int  # the turn from which a model has used it
 
 
 class Score(ABC):
@@ -22,6 +32,7 @@ class Score(ABC):
     needs: ClassVar[tuple[str, ...]]  # the fields of an event that it reads
     field: ClassVar[str]  # the field of an answer that holds the region
     discrete: ClassVar[bool]  # whether a region's size is a count
+    settings: ClassVar[tuple[str, ...]] = ()  # those that change its value or its regions
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         self.config = config
@@ -58,6 +69,9 @@ class Score(ABC):
     def class_of(self, truth: Any) -> str | None:
         """The class to count a label's coverage under, if the task has classes."""
         return None
+
+    def recipe(self, first: int) -> Recipe:
+        return Recipe(self.name, {key: getattr(self.config, key) for key in self.settings}, first)
 
     def take(self, event: Event, field: str) -> Any:
         if field not in event:

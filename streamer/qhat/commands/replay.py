@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from rich.console import Console
 from rich.progress import Progress
@@ -12,12 +12,15 @@ from rich.progress import Progress
 from qhat.decode import encode
 from qhat.engines import Calibration, new_engine
 from qhat.files import Row, Source
-from qhat.options import CalibrationOptions, FileOptions, ReplayOptions
+from qhat.options import CalibrationOptions, FileOptions, ReplayOptions, StoreOptions
 from qhat.playback import play
 from qhat.settings import Settings
+from qhat.store.disk import DiskError
+from qhat.store.tables import SpillingTable
 from qhat.summary import print_summary, summarise
 from qhat_core.engine import AlarmChange, Engine, Notice
 from qhat_core.errors import Rejected, SetupError
+from qhat_core.join import Table
 
 log = logging.getLogger("qhat")
 _REPORTED = 100  # bad lines that are reported one by one
@@ -68,13 +71,22 @@ def _warn_of_unused_calibration(engine: Engine) -> None:
 
 
 def main(settings: Settings, file: str) -> int:
+    try:
+        _replay(settings, file)
+    except DiskError as error:
+        raise SetupError(f"cannot write the local store; free some space or change --state-dir ({error})") from None
+    return 0
+
+
+def _replay(settings: Settings, file: str) -> None:
     options = settings.get(ReplayOptions)
     calibrations = [settings.get(CalibrationOptions), *settings.per_model(CalibrationOptions).values()]
     _refuse_to_overwrite(options.out, file, *(each.calibration for each in calibrations))
     with ExitStack() as stack:
         source = stack.enter_context(Source(file, settings.get(FileOptions)))
         findings = _Findings(source.name)
-        engine = new_engine(settings, findings.notify)
+        waiting = stack.enter_context(closing(SpillingTable(None, settings.get(StoreOptions).state_dir)))
+        engine = new_engine(settings, findings.notify, (waiting, Table()))
         Calibration(settings).apply(engine)
         out = sys.stdout.buffer if options.out == "-" else None
         for answer in play(engine, _with_progress(source, options.json), options.delay, findings.refuse):
@@ -90,4 +102,3 @@ def main(settings: Settings, file: str) -> int:
         print(encode(summary).decode(), file=sys.stderr if options.out == "-" else sys.stdout)
     else:
         print_summary(summary, Console(stderr=options.out == "-", highlight=False))
-    return 0

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 T = TypeVar("T")
 Headers = Sequence[tuple[str, bytes | None]]
+SESSION_MS = 7000  # silence after which a process loses its shards; brokers allow no less than 6,000 by default
+HEARTBEAT_MS = 1000
 MESSAGE_BYTES = 32 * 1024 * 1024  # the largest message that qhat writes: 50,000 classes with the longest names
 
 
@@ -78,6 +80,17 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
+class Member(Protocol):
+    """A member of the consumer group that deals out the partitions of one topic. It reads nothing."""
+
+    def poll(self, timeout: float) -> set[int] | None:
+        """The partitions dealt to this member. None while it is not in the group."""
+
+    def id(self) -> str: ...
+
+    def close(self) -> None: ...
+
+
 class Client(Protocol):
     """Every call ends within a bounded time, and fails with `BrokerError`."""
 
@@ -95,6 +108,12 @@ class Client(Protocol):
         """The offsets up to which every transaction has ended."""
 
     def committed(self, group: str) -> dict[Partition, int]: ...
+
+    def assignment(self, group: str, member: str) -> set[int]:
+        """The partitions that the group's coordinator says a member has. None of them during a rebalance."""
+
+    def member(self, group: str, topic: str) -> Member:
+        """It outlives this client."""
 
     def reader(self) -> Reader: ...
 

@@ -1,21 +1,26 @@
-"""Every partition of the input topics, merged into one stream in order of time."""
+"""Some partitions, merged into one stream in order of time."""
 
 import heapq
+import logging
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from qhat.kafka.client import Client, Partition, Reader, Record
+from qhat.kafka.client import BrokerError, Client, OutOfRange, Partition, Record
+from qhat.store.blocks import Cursor
 
+log = logging.getLogger("qhat")
 _AHEAD_RECORDS, _AHEAD_BYTES = 4000, 4 << 20  # read ahead per partition
-_BATCH_RECORDS, _BATCH_BYTES = 4000, 16 << 20
-_REFRESH = 1.0  # seconds between looks at the ends of the partitions
+_BATCH_RECORDS, _BATCH_BYTES = 4000, 4 << 20
+_REFRESH = 1.0  # seconds between looks at the topics and their ends
+_FAR = 3600.0  # a timestamp this far ahead of the clock says nothing about when the event happened
 
 
 @dataclass
-class _Lane:
+class Lane:
     read: int  # the offset after the buffer
+    time: float  # of the last record taken
     end: int = 0
     buffer: deque[Record] = field(default_factory=deque)
     bytes: int = 0
@@ -25,71 +30,164 @@ class _Lane:
     def position(self) -> int:
         return self.buffer[0].offset if self.buffer else self.read
 
-    @property
-    def starved(self) -> bool:
-        """Whether Kafka holds a record that might be due before the records of the other partitions."""
-        return not self.buffer and self.read < self.end
-
 
 class Inputs:
+    """No record is taken while Kafka holds an earlier one, so a backlog is joined as it would have been live."""
+
+    lookahead = 1  # records that must be buffered behind the next one, unless the partition has no more
+
     def __init__(
-        self, client: Client, reader: Reader, topics: Sequence[str], positions: Mapping[Partition, int]
+        self, client: Client, topics: Sequence[str], mine: Callable[[Partition], bool], cursors: Mapping[str, Cursor]
     ) -> None:
-        self._client, self._reader = client, reader
-        found = client.topics(topics)
-        partitions = [Partition(name, number) for name, topic in found.items() for number in range(topic.partitions)]
-        self._lanes = {each: _Lane(positions.get(each, start)) for each, start in client.starts(partitions).items()}
+        self.lost = 0  # offsets that were deleted unread, for the caller to collect
+        self._client, self._topics, self._mine = client, topics, mine
+        self._cursors = {name: cursors[name] for name in topics if name in cursors}
+        self._ids: dict[str, str] = {}
+        self._lanes: dict[Partition, Lane] = {}
         self._refreshed = -_REFRESH
-        reader.assign(self.positions())
+        self._reader = client.reader()
+
+    def refresh(self) -> None:
+        """Find new partitions, and where each partition ends. Must come before each `take`."""
+        if time.monotonic() - self._refreshed < _REFRESH:
+            return
+        found = self._client.topics(self._topics)
+        for name in self._topics:
+            if name not in found:
+                raise BrokerError(f"topic {name} does not exist")
+            if self._ids.setdefault(name, found[name].id) != found[name].id:
+                raise Replaced(f"topic {name} was deleted and made again")
+        every = [Partition(name, number) for name, topic in found.items() for number in range(topic.partitions)]
+        if new := [each for each in every if each not in self._lanes and self._mine(each)]:
+            for partition, start in sorted(self._client.starts(new).items()):
+                self._lanes[partition] = self._open(partition, start)
+            self._assign()
+        for partition, end in self._client.ends(self._lanes).items():
+            self._lanes[partition].end = end
+        self._refreshed = time.monotonic()
+
+    def _open(self, partition: Partition, start: int) -> Lane:
+        cursor = self._cursors.get(partition.topic)
+        if cursor is None:
+            return Lane(start, 0.0)
+        if cursor.id not in ("", self._ids[partition.topic]):
+            log.error("%s was deleted and made again; anything unread in the old one is lost", partition)
+            return Lane(0, 0.0)
+        return Lane(
+            cursor.offsets.get(partition.number, 0 if cursor.id else start), cursor.times.get(partition.number, 0.0)
+        )
+
+    def _assign(self) -> None:
+        self._reader.assign({partition: lane.read for partition, lane in self._lanes.items()})
+        for lane in self._lanes.values():
+            lane.paused = False
 
     def positions(self) -> dict[Partition, int]:
         """The offset after all that `take` has returned."""
         return {partition: lane.position for partition, lane in self._lanes.items()}
 
+    def cursors(self) -> dict[str, Cursor]:
+        cursors = {name: Cursor(id, {}) for name, id in self._ids.items()}
+        for (name, number), lane in self._lanes.items():
+            cursors[name].offsets[number], cursors[name].times[number] = lane.position, lane.time
+        return cursors
+
     def lag(self) -> dict[Partition, int]:
         return {partition: max(0, lane.end - lane.position) for partition, lane in self._lanes.items()}
 
-    def take(self) -> list[Record]:
-        """The next batch, which is empty after a short wait if there is nothing to do."""
-        if time.monotonic() - self._refreshed >= _REFRESH:
-            for partition, end in self._client.ends(self._lanes).items():
-                self._lanes[partition].end = end
-            self._refreshed = time.monotonic()
+    def caught_up(self) -> bool:
+        return all(lane.position >= lane.end for lane in self._lanes.values())
+
+    def take(self, wait: float) -> list[Record]:
+        """The next batch, each record with its `time` made trustworthy. Waits at most `wait` for one."""
+        if not self._lanes:
+            return []
         lanes = self._lanes.values()
-        self._fill(0 if any(lane.buffer for lane in lanes) and not any(lane.starved for lane in lanes) else 0.1)
-        return [] if any(lane.starved for lane in lanes) else self._merge()
+        self._fill(wait if any(map(self._starved, lanes)) or not self._heads() else 0)
+        return [] if any(map(self._starved, lanes)) else self._merge()
+
+    def _starved(self, lane: Lane) -> bool:
+        return len(lane.buffer) <= self.lookahead and lane.read < lane.end
 
     def _fill(self, timeout: float) -> None:
         for partition, lane in self._lanes.items():
-            full = len(lane.buffer) > _AHEAD_RECORDS or lane.bytes > _AHEAD_BYTES
+            full = len(lane.buffer) > _AHEAD_RECORDS or (
+                lane.bytes > _AHEAD_BYTES and len(lane.buffer) > self.lookahead
+            )
             if full != lane.paused:
                 lane.paused = full
                 self._reader.pause(partition, full)
-        for partition, records in self._reader.poll(timeout).items():
+        try:
+            polled = self._reader.poll(timeout)
+        except OutOfRange:
+            self._skip_deleted()
+            return
+        for partition, records in polled.items():
             lane = self._lanes[partition]
             lane.buffer.extend(records)
-            lane.bytes += sum(len(record.value or b"") for record in records)
+            lane.bytes += sum([len(record.value or b"") for record in records])
             lane.read = records[-1].offset + 1
         for partition, lane in self._lanes.items():
-            if lane.starved:  # perhaps only transaction markers are left
-                lane.read = self._reader.position(partition)
+            if partition not in polled and self._starved(lane):  # perhaps only transaction markers are left
+                lane.read = max(lane.read, self._reader.position(partition))
+
+    def _skip_deleted(self) -> None:
+        self._refreshed = -_REFRESH
+        self.refresh()
+        for partition, start in self._client.starts(self._lanes).items():
+            lane = self._lanes[partition]
+            if lane.read < start:
+                log.error("Kafka deleted offsets %d to %d of %s before they were read", lane.read, start - 1, partition)
+                self.lost += start - lane.read
+                lane.read = start
+            elif lane.read > lane.end:
+                log.error("%s has lost its offsets from %d on, which were already read", partition, lane.end)
+                lane.read = lane.end
+        self._assign()
+
+    def _time(self, lane: Lane, now: float) -> float:
+        """The median of a record's timestamp and its neighbours', so that one wild timestamp moves nothing."""
+        own = lane.buffer[0].time
+        following = lane.buffer[1].time if len(lane.buffer) > 1 else own
+        if own > now + _FAR:
+            return lane.time
+        if own > following and own > lane.time:
+            own = max(following, lane.time)
+        return min(own, now)
+
+    def _limit(self) -> float:
+        """The time past which nothing may be taken yet."""
+        return float("inf")
+
+    def _heads(self) -> list[tuple[float, int, Lane]]:
+        now, limit = time.time(), self._limit()
+        heads = [(self._time(lane, now), index, lane) for index, lane in enumerate(self._lanes.values()) if lane.buffer]
+        return sorted(head for head in heads if head[0] <= limit)
 
     def _merge(self) -> list[Record]:
-        heads = [(lane.buffer[0].time, index, lane) for index, lane in enumerate(self._lanes.values()) if lane.buffer]
-        heapq.heapify(heads)
+        heads, now, limit = self._heads(), time.time(), self._limit()
         batch: list[Record] = []
         size = 0
-        while heads and len(batch) < _BATCH_RECORDS and size < _BATCH_BYTES:
-            _, index, lane = heads[0]
+        while heads and heads[0][0] <= limit and len(batch) < _BATCH_RECORDS and size < _BATCH_BYTES:
+            lane = heads[0][2]
             record = lane.buffer.popleft()
+            record.time = lane.time = heads[0][0]
             batch.append(record)
             length = len(record.value or b"")
             size += length
             lane.bytes -= length
-            if lane.buffer:
-                heapq.heapreplace(heads, (lane.buffer[0].time, index, lane))
-            elif lane.starved:
+            if len(lane.buffer) <= self.lookahead and lane.read < lane.end:
                 break
+            if lane.buffer:
+                heapq.heapreplace(heads, (self._time(lane, now), heads[0][1], lane))
             else:
                 heapq.heappop(heads)
+                limit = self._limit()
         return batch
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class Replaced(Exception):
+    """A topic is no longer the one whose offsets are held."""

@@ -7,10 +7,31 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import (
+    ConsumerRebalanceListener,
+    KafkaAdminClient,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.structs import MemberState
 
-from qhat.kafka.client import MESSAGE_BYTES, BrokerError, Message, OutOfRange, Partition, Record, Topic, within
+from qhat.kafka.client import (
+    HEARTBEAT_MS,
+    MESSAGE_BYTES,
+    SESSION_MS,
+    BrokerError,
+    Message,
+    OutOfRange,
+    Partition,
+    Record,
+    Topic,
+    within,
+)
 from qhat.options import BrokerOptions
 
 T = TypeVar("T")
@@ -57,9 +78,16 @@ def _discard(close: Callable[[], object]) -> None:
         within(2, "close", close)
 
 
+def _never_create_topics(cluster: Any) -> None:
+    """The clients accept `allow_auto_create_topics`, but do not pass it on to where it takes effect."""
+    cluster.config["allow_auto_create_topics"] = False
+
+
 def _consumer(common: Mapping[str, Any], **more: Any) -> Any:
-    safe = {"enable_auto_commit": False, "isolation_level": "read_committed", "allow_auto_create_topics": False}
-    return _call(_SLOW, "connect", lambda: KafkaConsumer(**{**common, **safe, "metrics_enabled": False, **more}))
+    safe = {"enable_auto_commit": False, "isolation_level": "read_committed"}
+    consumer = _call(_SLOW, "connect", lambda: KafkaConsumer(**{**common, **safe, "metrics_enabled": False, **more}))
+    _never_create_topics(consumer._cluster)
+    return consumer
 
 
 class KafkaPython:
@@ -121,6 +149,22 @@ class KafkaPython:
         found = _ask("read a group's offsets", lambda: self._admin.list_group_offsets(group))
         return {Partition(*each): position.offset for each, position in found[group].items()}
 
+    def assignment(self, group: str, member: str) -> set[int]:
+        found = _ask("describe a group", lambda: self._admin.describe_groups([group]))[group]
+        mine = [each for each in found["members"] if each["member_id"] == member and found["group_state"] == "Stable"]
+        topics = [topic for each in mine for topic in (each["member_assignment"] or {}).get("assigned_partitions", ())]
+        return {number for topic in topics for number in topic["partitions"]}
+
+    def member(self, group: str, topic: str) -> "_Member":
+        timing = {
+            "session_timeout_ms": SESSION_MS,
+            "heartbeat_interval_ms": HEARTBEAT_MS,
+            "max_poll_interval_ms": 60_000,
+        }
+        timing["retry_backoff_ms"] = 100  # also the pace of an idle poll
+        sticky = [CooperativeStickyAssignor]
+        return _Member(_consumer(self._common, group_id=group, partition_assignment_strategy=sticky, **timing), topic)
+
     def reader(self) -> "_Reader":
         return _Reader(_consumer(self._common, auto_offset_reset="none", fetch_max_wait_ms=100, max_poll_records=4000))
 
@@ -132,17 +176,56 @@ class KafkaPython:
             "delivery_timeout_ms": 20_000,
             "max_block_ms": 20_000,
             "max_request_size": MESSAGE_BYTES,
-            "allow_auto_create_topics": False,
             "compression_type": "lz4",
             "batch_size": 256 * 1024,
             "linger_ms": 1000,  # a flush ends every transaction, so nothing waits this long
             "metrics_enabled": False,
         }
-        return _Writer(_call(_SLOW, "connect", lambda: KafkaProducer(**config)))
+        producer = _call(_SLOW, "connect", lambda: KafkaProducer(**config))
+        _never_create_topics(producer._metadata)
+        return _Writer(producer)
 
     def close(self) -> None:
         _discard(self._offsets.close)
         _discard(self._admin.close)
+
+
+class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A poll that times out during a rebalance can lose the join, and never rejoin. So one poll runs until closed."""
+
+    def __init__(self, consumer: Any, topic: str) -> None:
+        self._consumer = consumer
+        self._joined = False
+        self._error: Exception | None = None
+        consumer.subscribe([topic], listener=self)
+        threading.Thread(target=self._stay, daemon=True, name="group").start()
+
+    def _stay(self) -> None:
+        try:
+            while True:
+                self._consumer.poll(10 * 86400_000)
+        except Exception as error:  # as it does once closed
+            self._error = error
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        self._consumer.pause(*assigned)
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        """Fencing, not this call, is what stops the last owner."""
+
+    def poll(self, timeout: float) -> set[int] | None:
+        time.sleep(timeout)
+        if self._error:
+            raise BrokerError(f"could not stay in the group: {self._error}")
+        state = self._consumer.group_metadata()
+        self._joined = state.state == MemberState.STABLE or (self._joined and state.generation_id > 0)
+        return {each.partition for each in self._consumer.assignment()} if self._joined else None
+
+    def id(self) -> str:
+        return str(self._consumer.group_metadata().member_id)
+
+    def close(self) -> None:
+        _discard(self._consumer.close)
 
 
 class _Reader:

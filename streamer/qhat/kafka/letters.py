@@ -5,23 +5,20 @@ from typing import Any
 
 from qhat.decode import encode
 from qhat.kafka.client import Message
+from qhat.kafka.items import Origin
 from qhat_core.errors import Rejected
 
 _KEPT = 64 * 1024  # of the original value, so that a dead letter always fits a topic
 
 
-def origin(topic: str, partition: int, offset: int) -> str:
-    return f"{topic}:{partition}:{offset}"
-
-
-def dead_letter(topic: str, source: str, error: Rejected, value: bytes | None) -> Message:
-    source_topic, partition, offset = source.split(":")
+def dead_letter(topic: str, origin: Origin, error: Rejected, value: bytes | None) -> Message:
+    source_topic, partition, offset = origin
     letter: dict[str, Any] = {
         "reason": error.reason.value,
         "message": str(error),
         "topic": source_topic,
-        "partition": int(partition),
-        "offset": int(offset),
+        "partition": partition,
+        "offset": offset,
     }
     if value is not None:
         try:
@@ -29,4 +26,4 @@ def dead_letter(topic: str, source: str, error: Rejected, value: bytes | None) -
         except UnicodeDecodeError:
             letter["value_base64"] = base64.b64encode(value[:_KEPT]).decode()
         letter["truncated"] = len(value) > _KEPT
-    return Message(topic, source.encode(), encode(letter))
+    return Message(topic, f"{source_topic}:{partition}:{offset}".encode(), encode(letter))

@@ -1,53 +1,55 @@
-"""From a batch of records to the messages of one transaction."""
+"""From events to the answers and dead letters of one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from qhat.decode import decode, encode, parts
+from qhat.decode import encode
 from qhat.engines import new_engine
-from qhat.kafka.client import Message, Record
-from qhat.kafka.letters import dead_letter, origin
+from qhat.kafka.client import Message
+from qhat.kafka.items import Item, Origin
+from qhat.kafka.letters import dead_letter
 from qhat.kafka.topics import Topics
 from qhat.settings import Settings
 from qhat_core.engine import Notice, UnusableLabel
-from qhat_core.errors import Rejected
+from qhat_core.errors import Reason, Rejected
+from qhat_core.join import Table
+
+_SANE_LIMIT = 512 * 1024  # a topic that takes less is misconfigured: its refusals pause the work, and lose nothing
 
 
 class Step:
-    def __init__(self, settings: Settings, topics: Topics) -> None:
-        self.engine = new_engine(settings, self._notify)
+    def __init__(self, settings: Settings, topics: Topics, tables: tuple[Table, Table], answer_limit: int) -> None:
+        self.engine = new_engine(settings, self._notify, tables)
+        self.messages: list[Message] = []
         self.notices: list[Notice] = []  # to log once they are committed
         self._topics = topics
-        self._messages: list[Message] = []
+        self._answer_limit = max(answer_limit - 1024, _SANE_LIMIT)
 
-    def process(self, records: Sequence[Record]) -> list[Message]:
-        self._messages = []
-        for record in records:
+    def process(self, items: Iterable[Item]) -> None:
+        engine = self.engine
+        for item in items:
             try:
-                self._handle(record)
+                engine.advance(item.time)
+                if item.predicted:
+                    self._answer(item)
+                if item.labelled:
+                    engine.learn(item.event, item.origin)
             except Rejected as error:
-                self.engine.count_rejected(error)
-                self._refuse(origin(*record.partition, record.offset), error, record.value)
-        return self._messages
+                self.refuse(item.origin, error, item.raw or encode(item.event))
 
-    def _handle(self, record: Record) -> None:
-        engine, topics = self.engine, self._topics
-        engine.advance(record.time)
-        event = decode(record.value)
-        predicted, labelled = parts(event)
-        if predicted and labelled:
-            # Beside a model's output, `label` is often the predicted class; beside a label, the output is an echo.
-            predicted, labelled = record.partition.topic in topics.predictions, record.partition.topic in topics.labels
-        if predicted:
-            answer = engine.predict(event)
-            self._messages.append(Message(topics.output, answer.id.encode(), encode(answer.to_dict())))
-        if labelled:
-            engine.learn(event, origin(*record.partition, record.offset))
+    def _answer(self, item: Item) -> None:
+        answer = self.engine.predict(item.event)
+        value = encode(answer.to_dict())
+        if len(value) > self._answer_limit:
+            raise Rejected(Reason.TOO_LARGE, f"the answer has {len(value):,} bytes, more than the output topic takes")
+        self.messages.append(Message(self._topics.output, answer.id.encode(), value))
 
-    def _refuse(self, source: str, error: Rejected, value: bytes | None) -> None:
-        self._messages.append(dead_letter(self._topics.dead_letters, source, error, value))
+    def refuse(self, origin: Origin, error: Rejected, value: bytes | None) -> None:
+        self.engine.count_rejected(error)
+        self.messages.append(dead_letter(self._topics.dead_letters, origin, error, value))
 
     def _notify(self, notice: Notice) -> None:
-        if isinstance(notice, UnusableLabel) and notice.origin:
-            self._refuse(notice.origin, notice.error, encode({"id": notice.id, "label": notice.value}))
+        if isinstance(notice, UnusableLabel):
+            value = encode({"id": notice.id, "label": notice.value})
+            self.messages.append(dead_letter(self._topics.dead_letters, notice.origin, notice.error, value))
         else:
             self.notices.append(notice)

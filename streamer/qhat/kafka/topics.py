@@ -6,18 +6,30 @@ from qhat.kafka.client import MESSAGE_BYTES, Client
 from qhat.options import TopicOptions
 from qhat_core.config import require
 
+_LARGE = {"max.message.bytes": str(MESSAGE_BYTES)}
+_COMPACTED = {  # only closed segments are compacted, so close them early
+    "cleanup.policy": "compact",
+    "segment.bytes": str(32 << 20),
+    "segment.ms": "600000",
+    "min.cleanable.dirty.ratio": "0.2",
+}
+
 
 class Topics:
     """A deployment is named after its output topic, so two deployments never share a group or a topic."""
 
-    def __init__(self, options: TopicOptions) -> None:
+    def __init__(self, options: TopicOptions, shards: int) -> None:
+        self.shards = shards
         self.predictions = frozenset(options.predictions)
         self.labels = frozenset(options.labels)
         self.inputs = sorted(self.predictions | self.labels)
         self.output = options.output
         self.dead_letters = options.dead_letters or f"{self.output}.dead-letters"
         self.group = f"qhat.{self.output}"
-        own = [self.output, self.dead_letters]
+        self.members = f"{self.group}.members"  # the group that deals out shards; `group` holds the input offsets
+        self.state = f"{self.output}.state"
+        self.routed = f"{self.output}.routed"
+        own = [self.output, self.dead_letters, self.state, self.routed]
         for name in (*self.inputs, *own):
             require(bool(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name)), f"{name!r} is not a legal name for a topic")
         for name in own:
@@ -26,10 +38,37 @@ class Topics:
 
     def prepare(self, client: Client) -> None:
         """Check the inputs, and make whichever of qhat's own topics are missing."""
-        own = {self.output: {"max.message.bytes": str(MESSAGE_BYTES)}, self.dead_letters: {}}
+        own: dict[str, tuple[int | None, dict[str, str]]] = {
+            self.output: (None, _LARGE),
+            self.dead_letters: (None, {}),
+            self.state: (self.shards, _COMPACTED),
+        }
+        if self.shards > 1:
+            own[self.routed] = (
+                self.shards**2,
+                {**_LARGE, "cleanup.policy": "delete", "retention.ms": str(7 * 86400_000)},
+            )
         found = client.topics([*self.inputs, *own])
         for name in self.inputs:
             require(name in found, f"the input topic {name} does not exist")
-        for name, config in own.items():
+        for name, (partitions, config) in own.items():
             if name not in found:
-                client.create(name, None, config)
+                client.create(name, partitions, config)
+                found |= client.topics([name])
+            if name == self.state:
+                self.check_shards(found[name].partitions)
+            require(
+                partitions in (None, found[name].partitions),
+                f"topic {name} needs {partitions} partitions; delete it, and qhat will make it again",
+            )
+        require(
+            client.config(self.state)["cleanup.policy"] == "compact",
+            f"topic {self.state} must have cleanup.policy=compact, or Kafka would delete live state",
+        )
+
+    def check_shards(self, stored: int | None) -> None:
+        require(
+            stored in (None, self.shards),
+            f"shards is {self.shards}, but the state in {self.state} is for {stored}; either keep shards at {stored}, "
+            "or run with a new --output, which rebuilds the state from the input topics, and then switch readers to it",
+        )

@@ -28,6 +28,9 @@ class Board:
     def publish(self, shard: int, view: ShardView) -> None:
         self._shards[shard] = view
 
+    def withdraw(self, shard: int) -> None:
+        self._shards.pop(shard, None)
+
     def shards(self) -> dict[int, ShardView]:
         return self._shards.copy()
 
@@ -35,13 +38,16 @@ class Board:
         """A loop has made a turn. `trouble` says why it is not serving, if it is not."""
         self._loops[loop] = (time.monotonic(), trouble)
 
+    def forget(self, loop: str) -> None:
+        self._loops.pop(loop, None)
+
     def health(self, now: float) -> tuple[bool, str]:
         stuck = [f"{loop} is stuck" for loop, (last, _) in self._loops.copy().items() if now - last > _DEAD]
         return not stuck, "; ".join(stuck) or "ok"
 
     def readiness(self, now: float) -> tuple[bool, str]:
         troubles = [
-            f"{loop}: {trouble or 'waiting for Kafka'}"
+            f"{loop}: {trouble or 'paused: waiting for Kafka'}"
             for loop, (last, trouble) in self._loops.copy().items()
             if trouble or now - last > _SLOW
         ]

@@ -113,6 +113,9 @@ PER_SHARD: list[Spec[ShardView]] = [
         lambda s: {(reason.value,): s.totals.rejected.get(reason, 0) for reason in Reason},
         ("reason",),
     ),
+    Spec(
+        COUNTER, "lost_input", "Input offsets that Kafka deleted before they were read.", lambda s: s.totals.lost_input
+    ),
     Spec(GAUGE, "pending_labels", "Labels that wait for a prediction.", lambda s: s.totals.early_labels),
     Spec(COUNTER, "unmatched_labels", "Labels whose prediction never came.", lambda s: s.totals.unmatched_labels),
     Spec(COUNTER, "duplicate_labels", "Labels for an id that already had one.", lambda s: s.totals.duplicate_labels),

@@ -1,0 +1,98 @@
+"""From stored parts to an engine, whose settings may differ from those under which they were saved."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.msgpack import decode
+
+from qhat_core.alarms import Watch
+from qhat_core.alarms.rate import Rate
+from qhat_core.calibrators import Calibrator
+from qhat_core.calibrators.adaptive import Adaptive
+from qhat_core.classes import Classes
+from qhat_core.engine import Engine
+from qhat_core.model import Model
+from qhat_core.state import schema
+from qhat_core.state.schema import Key
+from qhat_core.totals import ModelTotals
+
+Parts = dict[str, dict[str, dict[int, bytes]]]  # of one model: by kind, stratum and chunk
+
+
+def load(engine: Engine, stored: Mapping[Key, bytes]) -> None:
+    """Fill a new engine. Its tables are the caller's to fill."""
+    by_model: dict[str, Parts] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    for (kind, name, stratum, chunk), value in stored.items():
+        if kind == "engine":
+            head = decode(value, type=schema.EnginePart)
+            engine.now, engine.join.order, engine.totals = head.now, head.order, head.totals
+        else:
+            by_model[name][kind][stratum][chunk] = value
+    for name in sorted(by_model):
+        engine.models[name] = _model(engine, name, by_model[name])
+        engine.touched.add(name)
+
+
+def _model(engine: Engine, name: str, parts: Parts) -> Model:
+    head = decode(parts["model"][""][0], type=schema.ModelPart)
+    (names,) = parts["classes"][""].values()
+    model = Model(name, engine.config_of(name), head.natural, Classes(decode(names, type=list[str])))
+    totals = decode(parts["totals"][""][0], type=ModelTotals)
+    watch = decode(parts["watch"][""][0], type=schema.WatchPart)
+    model.watch.alarms = watch.alarms
+    if model.resume(totals, head.recipes):
+        same_alpha = head.alpha == model.config.alpha
+        model.since = head.since if same_alpha else totals.predictions
+        _watch(model.watch, watch, parts, same_alpha)
+        for stratum in parts["calibrator"]:
+            _calibrator(model.calibrator(stratum), parts, stratum, same_alpha)
+    return model
+
+
+def _watch(watch: Watch, part: schema.WatchPart, parts: Parts, same_alpha: bool) -> None:
+    if same_alpha:
+        watch.misses, watch.sizes, watch.threshold, watch.covered = (
+            part.misses,
+            part.sizes,
+            part.threshold,
+            Rate(*part.covered),
+        )
+    for detector in schema.SHIFTS:
+        shift, stored = getattr(watch, detector), decode(parts["shift"][detector][0], type=schema.ShiftPart)
+        shift.values, shift.growing, shift.seen, shift.evidence = (
+            part.blocks[detector],
+            stored.growing,
+            stored.seen,
+            stored.evidence,
+        )
+        for array in schema.SHIFT_ARRAYS:
+            setattr(shift, array, np.array(stored.arrays[array], float))
+
+
+def _calibrator(calibrator: Calibrator, parts: Parts, stratum: str, same_alpha: bool) -> None:
+    part = decode(parts["calibrator"][stratum][0], type=schema.CalibratorPart)
+    config, window = calibrator.config, calibrator.window
+    same_window = (part.method, part.configured) == (config.method, config.capacity)
+    if same_window and calibrator.level.rank(part.capacity) <= part.capacity:
+        window.capacity = part.capacity
+    rows = list(schema.SCORE.iter_unpack(b"".join(chunk for _, chunk in sorted(parts["scores"][stratum].items()))))
+    for row in rows[len(rows) - part.length :]:
+        window.add(*row)
+    window.added = part.added
+    if not isinstance(calibrator, Adaptive):
+        return
+    if same_window and same_alpha and part.feedback:
+        calibrator.feedback = part.feedback
+        pool, stored = calibrator.pool, decode(parts["pool"][stratum][0], type=schema.PoolPart)
+        pool.blocks, pool.swing, pool.variance, pool.unrest = (
+            stored.blocks,
+            stored.swing,
+            stored.variance,
+            stored.unrest,
+        )
+        for array in schema.POOL_ARRAYS:
+            setattr(pool, array, np.array(stored.arrays[array], float))
+    elif part.feedback:
+        calibrator.feedback.delay = part.feedback.delay
+    calibrator.recall()

@@ -1,0 +1,108 @@
+"""With several shards: bringing each id's predictions and labels to one of them.
+
+Every shard is also a router, for its share of the input partitions. Router r writes to shard s in partition
+r * N + s of the routed topic. A partition per pair lets a shard merge its routers by time, as one shard merges its
+inputs. Events travel in envelopes, whose key is their time. An empty envelope only says how far its router has got.
+"""
+
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
+
+from qhat.kafka.client import Client, Message, Partition, Record
+from qhat.kafka.inputs import Inputs, Lane
+from qhat.kafka.items import Item, Refuse
+from qhat.kafka.topics import Topics
+from qhat.store.blocks import Cursor
+from qhat_core.errors import Reason, Rejected
+from qhat_core.scores import EVENT_FIELDS
+from qhat_core.values import name
+
+_ENVELOPE = 256 * 1024  # bytes
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Item]).decode
+
+
+def slack(max_wait: float) -> float:
+    """How many seconds of event time one router may be ahead of another."""
+    return min(max(max_wait / 100, 2.0), 60.0)
+
+
+def router_of(partition: Partition, shards: int) -> int:
+    return (zlib.crc32(partition.topic.encode()) + partition.number) % shards
+
+
+class Router:
+    def __init__(self, topics: Topics, number: int, slack: float) -> None:
+        self._topics, self._number, self._span = topics, number, slack / 4
+        self._told = [0.0] * topics.shards  # the time of the last envelope to each shard
+        self._time = 0.0
+
+    def route(self, items: Iterable[Item], caught_up: bool, refuse: Refuse) -> list[Message]:
+        messages: list[Message] = []
+        packed: list[list[msgspec.Raw]] = [[] for _ in self._told]
+        sizes = [0] * len(packed)
+
+        def seal(shard: int) -> None:
+            partition = self._number * len(packed) + shard
+            messages.append(
+                Message(self._topics.routed, b"%f" % self._told[shard], _encode(packed[shard]), (), partition)
+            )
+            packed[shard], sizes[shard] = [], 0
+
+        for item in items:
+            self._time = item.time or self._time
+            try:
+                shard, data = self._pack(item)
+            except Rejected as error:
+                refuse(item.origin, error, item.raw)
+                continue
+            if packed[shard] and (sizes[shard] > _ENVELOPE or self._time > self._told[shard] + self._span):
+                seal(shard)
+            if not packed[shard]:
+                self._told[shard] = self._time
+            packed[shard].append(msgspec.Raw(data))
+            sizes[shard] += len(data)
+        reached = time.time() if caught_up else self._time
+        for shard in range(len(packed)):
+            if packed[shard]:
+                seal(shard)
+            if reached > self._told[shard] + self._span:
+                self._told[shard] = reached
+                seal(shard)
+        return messages
+
+    def _pack(self, item: Item) -> tuple[int, bytes]:
+        event = {key: value for key, value in item.event.items() if key in EVENT_FIELDS}
+        event["id"] = id = name(event.get("id"), "id", Reason.BAD_ID)
+        try:
+            data = _encode(Item(item.time, item.origin, item.predicted, item.labelled, event))
+        except OverflowError:
+            raise Rejected(Reason.BAD_FIELD, "the event holds a whole number of more than 64 bits") from None
+        return zlib.crc32(id.encode()) % len(self._told), data
+
+
+class Routed(Inputs):
+    """What the routers have sent to one shard. A silent router holds the others back, as it may only be behind."""
+
+    lookahead = 0
+
+    def __init__(self, client: Client, topics: Topics, shard: int, slack: float, cursors: Mapping[str, Cursor]) -> None:
+        super().__init__(client, [topics.routed], lambda each: each.number % topics.shards == shard, cursors)
+        self._slack = slack
+
+    def _time(self, lane: Lane, now: float) -> float:
+        return float(lane.buffer[0].key or 0)
+
+    def _limit(self) -> float:
+        return min((lane.time for lane in self._lanes.values() if not lane.buffer), default=float("inf")) + self._slack
+
+    def caught_up(self) -> bool:
+        return super().caught_up() and self._limit() > time.time()
+
+
+def unpack(envelopes: Iterable[Record]) -> Iterator[Item]:
+    for envelope in envelopes:
+        yield from _decode(envelope.value or b"")

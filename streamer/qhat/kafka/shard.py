@@ -1,0 +1,128 @@
+"""Serving one shard, from the moment that its state is loaded until the first failure.
+
+Invariants:
+- Answers, dead letters, routed events, state and input positions commit together, or not at all.
+- Metrics and log lines move only after that commit.
+- After a failed turn, memory may be ahead of Kafka, so the caller throws this object away.
+"""
+
+import copy
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from qhat.engines import Calibration
+from qhat.kafka import routing
+from qhat.kafka.client import Client, Message, Partition, Writer
+from qhat.kafka.inputs import Inputs
+from qhat.kafka.items import items
+from qhat.kafka.step import Step
+from qhat.kafka.topics import Topics
+from qhat.notices import log_notice
+from qhat.settings import Settings
+from qhat.store.blocks import Cursor
+from qhat.store.journal import Journal
+from qhat.web.board import ShardView
+from qhat_core.report import Report, report
+
+_PACE = 0.05  # seconds between commits, at least, unless there is a backlog
+_EXPIRIES = 20_000  # per commit
+
+
+class Shard(ExitStack):
+    def __init__(
+        self,
+        number: int,
+        settings: Settings,
+        topics: Topics,
+        client: Client,
+        writer: Writer,
+        journal: Journal,
+        state_end: Callable[[], int],
+    ) -> None:
+        super().__init__()
+        self._number, self._topics, self._writer, self._journal, self._state_end = (
+            number,
+            topics,
+            writer,
+            journal,
+            state_end,
+        )
+        topics.check_shards(journal.shards)
+        limit = int(client.config(topics.output)["max.message.bytes"])
+        self._step = Step(settings, topics, (journal.waiting, journal.settled), limit)
+        self._engine = self._step.engine
+        journal.open(self._engine)
+        Calibration(settings).apply(self._engine)
+        cursors = journal.cursors if journal.shards else self._cursors_of_group(client)
+
+        def mine(partition: Partition) -> bool:
+            return routing.router_of(partition, topics.shards) == number
+
+        self._inputs = self.enter_context(closing(Inputs(client, topics.inputs, mine, cursors)))
+        self._sources = [self._inputs]
+        self._router = None
+        if topics.shards > 1:
+            slack = routing.slack(self._engine.join.config.max_wait)
+            self._router = routing.Router(topics, number, slack)
+            self._sources.append(self.enter_context(closing(routing.Routed(client, topics, number, slack, cursors))))
+        self._reports: dict[str, Report] = {}
+        self._positions: dict[Partition, int] | None = None  # as committed
+        self._turned = time.monotonic()
+
+    def _cursors_of_group(self, client: Client) -> dict[str, Cursor]:
+        """With no state, the group's offsets still keep predictions from being answered twice."""
+        cursors: dict[str, Cursor] = {}
+        for (topic, number), offset in client.committed(self._topics.group).items():
+            if topic in self._topics.inputs:
+                cursors.setdefault(topic, Cursor("", {})).offsets[number] = offset
+        return cursors
+
+    def refresh(self) -> None:
+        """Ask Kafka about the inputs. Unlike a turn, this can be tried again after it fails."""
+        for source in self._sources:
+            source.refresh()
+
+    def turn(self) -> ShardView:
+        """Process and commit one batch, and give what may now be shown."""
+        step, engine, served = self._step, self._engine, self._sources[-1]
+        if all(source.caught_up() for source in self._sources):
+            time.sleep(max(0.0, self._turned + _PACE - time.monotonic()))
+        elapsed, self._turned = time.monotonic() - self._turned, time.monotonic()
+        engine.join.budget = _EXPIRIES
+        if self._router:
+            records = self._inputs.take(0.01)
+            decoded = items(records, self._topics, step.refuse)
+            routed = self._router.route(decoded, self._inputs.caught_up(), step.refuse)
+            step.messages += routed
+            envelopes = served.take(0 if records else 0.02)
+            step.process(routing.unpack(envelopes))
+            records += envelopes
+        else:
+            records = served.take(0.1)
+            step.process(items(records, self._topics, step.refuse))
+        if not records and served.caught_up():
+            # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
+            engine.advance(min(engine.now + min(elapsed, 1.0), time.time()) if engine.now else 0.0)
+        lost = sum(source.lost for source in self._sources)
+        for source in self._sources:
+            source.lost = 0
+        engine.totals.lost_input += lost
+        positions = self._inputs.positions()
+        if records or lost or step.messages or self._journal.busy or positions != self._positions:
+            self._commit(positions)
+        lag = {partition: lag for source in self._sources for partition, lag in source.lag().items()}
+        return ShardView(self._reports, copy.deepcopy(engine.totals), lag)
+
+    def _commit(self, positions: dict[Partition, int]) -> None:
+        step, engine, topics = self._step, self._engine, self._topics
+        cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
+        stored = self._journal.write(engine, topics.shards, cursors, self._state_end)
+        step.messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
+        self._writer.commit(step.messages, topics.group, positions if positions != self._positions else {})
+        self._positions, step.messages = positions, []
+        for notice in step.notices:
+            log_notice(notice)
+        step.notices.clear()
+        self._reports = self._reports | {name: report(engine.models[name]) for name in engine.touched}
+        engine.touched.clear()

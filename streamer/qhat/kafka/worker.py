@@ -1,0 +1,121 @@
+"""The thread that keeps one shard served: it restores, fences, serves, and after any failure starts again."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from qhat.kafka import connect
+from qhat.kafka.client import BrokerError, Client, Partition
+from qhat.kafka.inputs import Replaced
+from qhat.kafka.replica import Replica
+from qhat.kafka.shard import Shard
+from qhat.kafka.topics import Topics
+from qhat.options import StoreOptions
+from qhat.settings import Settings
+from qhat.store.blocks import DamagedState
+from qhat.store.disk import DiskError
+from qhat.store.journal import Journal
+from qhat.web.board import Board
+
+log = logging.getLogger("qhat")
+_PATIENCE = 60.0  # seconds for which a shard's state is kept in memory while Kafka does not answer
+
+
+class _Interrupted(Exception):
+    """The worker was told to stop, or has lost its shard."""
+
+
+class Worker(threading.Thread):
+    """While it does not own its shard, it follows the shard's state, and is ready to take over."""
+
+    def __init__(
+        self, number: int, settings: Settings, topics: Topics, board: Board, member: Callable[[], str]
+    ) -> None:
+        super().__init__(name=f"shard {number}", daemon=True)
+        self.owned = False  # as the group last said; set by the main thread
+        self.stopping = threading.Event()
+        self.fatal: BaseException | None = None
+        self._number, self._settings, self._topics, self._board, self._member = number, settings, topics, board, member
+        self._trouble: str | None = None
+        self._failures = 0  # since the last commit
+        board.beat(self.name, "starting")
+
+    def run(self) -> None:
+        try:
+            while not self.stopping.is_set():
+                self._try()
+        except BaseException as error:
+            self.fatal = error
+        finally:
+            self._board.withdraw(self._number)
+            self._board.forget(self.name)
+
+    def _try(self) -> None:
+        try:
+            with ExitStack() as stack:
+                self._attempt(stack)
+        except _Interrupted:
+            self._board.withdraw(self._number)
+            return
+        except (BrokerError, Replaced) as error:
+            self._trouble = f"paused: {error}"
+        except DamagedState as error:
+            self._trouble = f"paused: the state in topic {self._topics.state} is incomplete, as {error}"
+        except DiskError as error:
+            self._trouble = f"paused: cannot write the local store; free some space or change --state-dir ({error})"
+        self._failures += 1
+        self._beat()
+        self.stopping.wait(min(0.1 * 2 ** min(self._failures, 10), 5.0))
+
+    def _beat(self, doing: str | None = None) -> None:
+        self._board.beat(self.name, self._trouble or doing)
+
+    def _restoring(self) -> None:
+        if self.stopping.is_set():
+            raise _Interrupted
+        if not self.owned:
+            self._board.withdraw(self._number)
+        self._beat("restoring state" if self.owned else None)
+
+    def _attempt(self, stack: ExitStack) -> None:
+        client = stack.enter_context(closing(connect(self._settings)))
+        journal = stack.enter_context(closing(Journal(self._settings.get(StoreOptions).state_dir)))
+        with closing(Replica(client, Partition(self._topics.state, self._number), journal, self._restoring)) as replica:
+            replica.catch_up()  # refuses a newer format before anything is written
+            while not self._confirmed(client):
+                if not self.owned:
+                    self._trouble = None
+                self._restoring()
+                self.stopping.wait(0.2)
+                replica.catch_up()
+            writer = stack.enter_context(closing(client.writer(f"{self._topics.group}.{self._number}")))
+            replica.catch_up()  # now that the last owner is fenced, this is all of it
+        shard = stack.enter_context(
+            Shard(self._number, self._settings, self._topics, client, writer, journal, replica.end)
+        )
+        if not self._confirmed(client):  # had this process been frozen before it fenced, it would be the usurper
+            raise _Interrupted
+        log.info("%s: taken over, with %d ids waiting", self.name, len(journal.waiting))
+        self._serve(shard)
+
+    def _confirmed(self, client: Client) -> bool:
+        """Ask the coordinator itself: a process that has just woken up still believes that it owns its shards."""
+        return self.owned and self._number in client.assignment(self._topics.members, self._member())
+
+    def _serve(self, shard: Shard) -> None:
+        answered = time.monotonic()
+        while self.owned and not self.stopping.is_set():
+            try:
+                shard.refresh()
+            except BrokerError as error:
+                if time.monotonic() - answered > _PATIENCE:
+                    raise
+                self._beat(f"paused: {error}")
+                self.stopping.wait(0.5)
+                continue
+            self._board.publish(self._number, shard.turn())
+            answered, self._trouble, self._failures = time.monotonic(), None, 0
+            self._beat()
+        raise _Interrupted

@@ -1,0 +1,153 @@
+"""A shard's state as a log of blocks, each holding what one transaction changed.
+
+Invariants:
+- Applying the records from `log.first` on, in order, gives the state.
+- Once the log is three times the size of the state, a sweep copies the state into the next blocks, a little per
+  commit. When the sweep ends, all that came before it is obsolete, and gets tombstones for Kafka to compact away.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+
+from qhat.store import blocks
+from qhat.store.blocks import Block, Cursor, DamagedState, Log
+from qhat.store.tables import Changes, NotedTable, SpillingTable
+from qhat_core.engine import Engine
+from qhat_core.join import Entry
+from qhat_core.state import Key, Saver, load
+
+_SLACK = 1 << 20  # bytes of log that are never worth a sweep
+_SWEEP = 1 << 19  # bytes to sweep per commit, at least
+_TOMBSTONES = 2000  # per commit
+
+
+@dataclass
+class _Sweep:
+    first: int
+    start: int
+    parts: list[Key]
+    ids: Iterator[str]
+    size: int = 0  # of the log since it began
+    entries: int = 0
+    entry_bytes: int = 0
+
+
+class Journal:
+    """First `apply` the stored records, then `open` an engine on them, then `write` after each batch."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.waiting, self.settled = SpillingTable(None, folder), NotedTable(None)
+        self.cursors: dict[str, Cursor] = {}
+        self.shards: int | None = None
+        self.log = Log()
+        self._number = 0  # of the next record
+        self._pieces: list[bytes] = []
+        self._saver = Saver({})
+        self._changes: Changes = {}
+        self._sweep: _Sweep | None = None
+
+    def expect(self, first: int) -> None:
+        """Before `apply`: the number of the first record that is needed, as the newest record gives it."""
+        self._number = self.log.first = first
+
+    def apply(self, value: bytes) -> None:
+        piece = blocks.read_piece(value)
+        if piece.number < self.log.first:
+            return
+        if piece.number != self._number:
+            raise DamagedState(f"record {self._number} is missing")
+        self._number += 1
+        self._pieces.append(piece.data)
+        if piece.last:
+            data, self._pieces = b"".join(self._pieces), []
+            self._apply(blocks.read_block(data))
+            self.log.size += len(data)
+
+    def _apply(self, block: Block) -> None:
+        self.shards, self.cursors = block.shards, block.cursors
+        block.log.first = max(block.log.first, self.log.first)
+        self.log = block.log
+        for key, part in block.parts.items():
+            if part is None:
+                self._saver.parts.pop(key, None)
+            else:
+                self._saver.parts[key] = part
+        for id, entry in block.entries.items():
+            for table in (self.settled, self.waiting):
+                if (old := table.get(id)) is not None:
+                    table.remove(id, old)
+                    break
+            if entry is not None:
+                (self.waiting if entry.waits() else self.settled).append(id, entry)
+
+    def open(self, engine: Engine) -> None:
+        """Load an engine that was built on this journal's tables."""
+        if self._pieces or (self._number and self.shards is None):
+            raise DamagedState(f"record {self._number} is missing")
+        self._saver = Saver(self._saver.parts)
+        load(engine, self._saver.parts)
+        for table in (self.waiting, self.settled):
+            table.sort()
+            table.changes = self._changes
+
+    @property
+    def busy(self) -> bool:
+        """Whether there is something to write even if no input comes."""
+        return bool(self._changes or self._sweep or self.log.buried < self.log.first) or self._overgrown()
+
+    def write(
+        self, engine: Engine, shards: int, cursors: Mapping[str, Cursor], end: Callable[[], int]
+    ) -> list[tuple[bytes, bytes | None]]:
+        """The keys and values that store the engine's changes. `end` tells the end offset of the state partition."""
+        log, parts, entries = self.log, self._saver.changes(engine, engine.touched), dict(self._changes)
+        self._changes.clear()
+        if self._sweep is None and self._overgrown():
+            ids = chain(self.settled.ids(engine.join.order), self.waiting.ids(engine.join.order))
+            self._sweep = _Sweep(self._number, end(), list(self._saver.parts), ids)
+        if (sweep := self._sweep) and self._advance(sweep, parts, entries):
+            log.first, log.start, log.size = sweep.first, sweep.start, sweep.size
+            log.entry_size = sweep.entry_bytes / max(1, sweep.entries)
+            self._sweep = None
+        obsolete = range(log.buried, min(log.first, log.buried + _TOMBSTONES))
+        log.buried += len(obsolete)
+        data = blocks.encode(Block(shards, dict(cursors), log, parts, entries))
+        log.size += len(data)
+        if self._sweep:
+            self._sweep.size += len(data)
+        records = list(blocks.cut(data, self._number, log))
+        self._number += len(records)
+        return [*((blocks.key(number), None) for number in obsolete), *records]
+
+    def _overgrown(self) -> bool:
+        # Each part also has a key, of about 60 bytes.
+        live = (
+            self._saver.size
+            + 60 * len(self._saver.parts)
+            + self.log.entry_size * (len(self.waiting) + len(self.settled))
+        )
+        return self.log.size > 3 * live + _SLACK
+
+    def _advance(self, sweep: _Sweep, parts: dict[Key, bytes | None], entries: Changes) -> bool:
+        """Add more of the state to a block, faster than the state can grow, and say whether that was all."""
+        room = _SWEEP + 2 * self.log.entry_size * len(entries)
+        while sweep.parts and room > 0:
+            if (key := sweep.parts.pop()) in self._saver.parts:
+                parts[key] = self._saver.parts[key]
+                room -= len(self._saver.parts[key])
+        while room > 0:
+            if (id := next(sweep.ids, None)) is None:
+                return True
+            if (entry := self._find(id)) is not None:
+                entries[id] = entry
+                size = len(id) + len(blocks.encode(entry))
+                sweep.entries += 1
+                sweep.entry_bytes += size
+                room -= size
+        return False
+
+    def _find(self, id: str) -> Entry | None:
+        return self.settled.get(id) or self.waiting.get(id)
+
+    def close(self) -> None:
+        self.waiting.close()

@@ -1,0 +1,108 @@
+"""The join's tables for a process: they note what changes, and move old entries to disk."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import chain
+
+from qhat.store.disk import Disk
+from qhat_core.join import Entry, Table
+
+_MEMORY = 32 << 20  # bytes of waiting entries to hold in memory
+_OVERHEAD = 500  # bytes that an entry takes besides its outputs
+_SPILL = 1000  # entries between looks at the memory in use
+
+Changes = dict[str, Entry | None]
+
+
+class NotedTable(Table):
+    """Notes each change in `changes`, if there is one. Two tables can share it, as no id is in both."""
+
+    def __init__(self, changes: Changes | None) -> None:
+        super().__init__()
+        self.changes = changes
+
+    def append(self, id: str, entry: Entry) -> None:
+        self._entries[id] = entry
+        if self.changes is not None:
+            self.changes[id] = entry
+
+    replace = append
+
+    def remove(self, id: str, entry: Entry) -> None:
+        del self._entries[id]
+        if self.changes is not None:
+            self.changes[id] = None
+
+    def ids(self, up_to: int) -> Iterator[str]:
+        """Every id that is in the table now, given the newest order. The table may change between steps."""
+        return iter(list(self._entries))
+
+    def sort(self) -> None:
+        """Restore the order, after entries were appended in any."""
+        self._entries = OrderedDict(sorted(self._entries.items(), key=lambda item: item[1].order))
+
+
+class SpillingTable(NotedTable):
+    """The newest entries are in memory, and all older ones on disk. Labels that come soon never touch the disk."""
+
+    def __init__(self, changes: Changes | None, folder: str | None, memory: int = _MEMORY) -> None:
+        super().__init__(changes)
+        self._folder, self._memory = folder, memory
+        self._disk: Disk | None = None
+        self._appended = 0
+        self._bytes = 0  # of the entries appended since the last look
+
+    def __len__(self) -> int:
+        return len(self._entries) + (self._disk.count if self._disk else 0)
+
+    def get(self, id: str) -> Entry | None:
+        entry = self._entries.get(id)
+        return self._disk.get(id) if entry is None and self._disk else entry
+
+    def append(self, id: str, entry: Entry) -> None:
+        super().append(id, entry)
+        self._appended += 1
+        self._bytes += _OVERHEAD + (len(entry.issued[-1].output or b"") if entry.issued else 0)
+        if self._appended >= _SPILL or self._bytes > self._memory // 8:
+            self._spill(len(self._entries) - self._memory * self._appended // self._bytes)
+            self._appended = self._bytes = 0
+
+    def replace(self, id: str, entry: Entry) -> None:
+        if id in self._entries or not self._disk:
+            self._entries[id] = entry
+        else:
+            self._disk.replace(id, entry)
+        if self.changes is not None:
+            self.changes[id] = entry
+
+    def remove(self, id: str, entry: Entry) -> None:
+        if self._entries.pop(id, None) is None and self._disk:
+            self._disk.remove(id, entry)
+        if self.changes is not None:
+            self.changes[id] = None
+
+    def oldest(self) -> tuple[str, Entry]:
+        if not (self._disk and self._disk.count):
+            return super().oldest()
+        ((_, id),) = self._disk.after(-1, 1)
+        entry = self._disk.get(id)
+        assert entry is not None
+        return id, entry
+
+    def ids(self, up_to: int) -> Iterator[str]:
+        in_memory = super().ids(up_to)
+        oldest_in_memory = super().oldest()[1].order if self._entries else up_to + 1
+        return chain(self._disk.ids(oldest_in_memory - 1), in_memory) if self._disk else in_memory
+
+    def sort(self) -> None:
+        self._spill(len(self._entries) if self._disk else 0)
+        super().sort()
+
+    def _spill(self, count: int) -> None:
+        if count > 0:
+            self._disk = self._disk or Disk(self._folder)
+            self._disk.add(self._entries.popitem(last=False) for _ in range(count))
+
+    def close(self) -> None:
+        if self._disk:
+            self._disk.close()

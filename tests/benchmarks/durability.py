@@ -1,0 +1,124 @@
+"""Failover time, restore time, and memory with ten million ids. Name some of them to run only those."""
+
+import json
+import signal
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from qhat.engines import new_engine
+from qhat.settings import Settings
+from qhat.store.journal import Journal
+from tests.benchmarks.output import verdict
+from tests.kafka.chaos import Storm
+from tests.kafka.services import Broker, Deployment, until
+from tests.simulation import classifier
+
+PROBS, LABELS = (each.tolist() for each in classifier(np.random.default_rng(0), 100_003, classes=10))
+MILLION = 1_000_000
+
+
+@contextmanager
+def deployment(partitions=(1, 1), flags=()):
+    with tempfile.TemporaryDirectory() as folder:
+        broker = Broker(Path(folder))
+        app = Deployment(broker, Path(folder), partitions, flags)
+        try:
+            yield app
+        finally:
+            app.close()
+            broker.stop()
+
+
+def heap():
+    """Megabytes of anonymous memory: all but the file pages, which the kernel can take back."""
+    return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if line.startswith("RssAnon")) / 1000
+
+
+def name(i):
+    """Like a UUID: 36 characters, in no order."""
+    return f"{i * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**144:036x}"
+
+
+class Shard:
+    """The work of `qhat run` less the Kafka client: the engine, the local store, and a block per batch."""
+
+    def __init__(self, **settings):
+        self.journal, self.count = Journal(None), 0
+        self.engine = new_engine(Settings(settings), lambda notice: None, (self.journal.waiting, self.journal.settled))
+        self.journal.open(self.engine)
+
+    def run(self, n, delay=None):
+        """Events a CPU-second, for n predictions that each come with the label of the one `delay` before."""
+        engine, began = self.engine, time.process_time()
+        for i in range(self.count, self.count + n):
+            engine.predict({"id": name(i), "probs": PROBS[i % len(PROBS)]})
+            if delay is not None and i >= delay:
+                engine.learn({"id": name(i - delay), "label": LABELS[(i - delay) % len(PROBS)]})
+            if i % 2000 == 0:
+                self.journal.write(engine, 1, {}, lambda: 0)
+        self.count += n
+        return n / (time.process_time() - began)
+
+
+def failover():
+    worst = {}
+    for how, processes in (("restart", 1), ("standby", 2)):
+        with deployment() as app, Storm(app, 1, processes, seed=0) as storm:
+            for _ in range(3):
+                killed = time.monotonic()
+                storm.kill()
+                sent = len(storm.truth)
+                until(lambda: sum(each.value("qhat_predictions_total") for each in storm.live) > sent, "answers")  # noqa: B023
+                worst[how] = max(worst.get(how, 0), time.monotonic() - killed)
+                storm.audit()
+        print(f"Answers resume by {how} within {worst[how]:.1f} s of a kill -9 (the worst of three).", flush=True)
+    return max(worst.values()) < 15
+
+
+def restore():
+    with deployment() as app:
+        first = app.start()
+        with app.broker.producer() as producer:
+            for i in range(MILLION):
+                producer.send(app.predictions, json.dumps({"id": name(i), "probs": PROBS[i % len(PROBS)]}).encode())
+        until(lambda: first.value("qhat_pending_predictions") == MILLION or time.sleep(1), "the backlog", 900)
+        first.stop(signal.SIGKILL)
+        began, second = time.monotonic(), app.start()
+        until(lambda: second.value("qhat_pending_predictions") == MILLION, "the restore", 300)
+        seconds = time.monotonic() - began
+    print(
+        f"A million pending predictions are served again {seconds:.0f} s after the start of a new process.", flush=True
+    )
+    return seconds < 60
+
+
+def pending():
+    full, empty = Shard(max_pending=11 * MILLION), Shard()
+    full.run(10 * MILLION)
+    empty.run(20_000, delay=10)
+    rates = np.array([(empty.run(50_000, delay=10), full.run(50_000, delay=10 * MILLION)) for _ in range(4)])
+    (fast, slow), used = rates.mean(axis=0), heap()
+    print(
+        f"Ten million pending: {used:.0f} MB of heap, {slow:,.0f} events/s, {slow / fast:.2f} of an empty store's.",
+        flush=True,
+    )
+    return used < 1000 and slow >= fast / 2
+
+
+def soak():
+    shard, used = Shard(), []
+    for _ in range(10):
+        shard.run(MILLION, delay=1000)
+        used.append(round(heap()))
+    print(f"Heap after each million of ten million events, in MB: {used}", flush=True)
+    return max(used) < 1.05 * used[1]
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (failover, restore, soak, pending)}
+    verdict([part for part in sys.argv[1:] or parts if not parts[part]()])

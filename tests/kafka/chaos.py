@@ -1,0 +1,205 @@
+"""Faults under traffic, with a full audit after each. Usage: python -m tests.kafka.chaos FAULTS SEED"""
+
+import json
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from kafka import KafkaConsumer
+
+from tests.kafka.services import Broker, Deployment, until
+from tests.streamer.test_web import samples
+
+
+class Storm(ExitStack):
+    def __init__(self, app, shards, processes, seed, backlog=0):
+        super().__init__()
+        self.app, self.shards, self.random = app, shards, random.Random(seed)
+        self.truth, self.unlabelled, self.labelled, self.answers, self.sent = {}, [], set(), {}, []
+        self.flowing, self.sending = True, threading.Lock()
+        self.producer = self.enter_context(app.broker.producer(reconnect_backoff_max_ms=500))
+        self.live = [self.start() for _ in range(processes)]
+        self.values = random.Random(seed)
+        self.send(backlog, 0)  # enough of these overflow to the local store
+        self.live[0].ready()
+        options = {
+            "isolation_level": "read_committed",
+            "auto_offset_reset": "earliest",
+            "reconnect_backoff_max_ms": 500,
+        }
+        self.consumer = self.enter_context(
+            KafkaConsumer(
+                app.output,
+                bootstrap_servers=app.broker.address,
+                max_poll_records=50_000,
+                fetch_max_wait_ms=50,
+                **options,
+            )
+        )
+        traffic = threading.Thread(target=self.flow, daemon=True)
+        traffic.start()
+        self.callback(traffic.join)
+        self.callback(setattr, self, "flowing", False)
+        self.audit()
+
+    def start(self, state_dir=None):
+        state_dir = state_dir or self.app.folder / f"store-{len(self.app.processes)}"
+        process = self.app.start("--shards", self.shards, "--state-dir", state_dir)
+        process.state_dir = state_dir
+        return process
+
+    def send(self, predictions, labels):
+        """Each label is for any earlier prediction, so many wait across a fault."""
+        for _ in range(predictions):
+            id = str(len(self.truth))
+            self.truth[id] = self.values.gauss(0, 1)
+            self.unlabelled.append(id)
+            self.sent.append(self.producer.send(self.app.predictions, json.dumps({"id": id, "prediction": 0}).encode()))
+        for _ in range(labels):
+            id = self.unlabelled.pop(self.values.randrange(len(self.unlabelled)))
+            self.labelled.add(id)
+            self.sent.append(
+                self.producer.send(self.app.labels, json.dumps({"id": id, "label": self.truth[id]}).encode())
+            )
+
+    def flow(self):
+        while self.flowing:
+            with self.sending:
+                self.send(10, 9)
+            time.sleep(0.04)
+
+    def scrape(self):
+        return [sample for process in self.live for sample in samples(process.get("/metrics")[1])]
+
+    def owner(self):
+        return self.random.choice(
+            until(lambda: [each for each in self.live if each.samples("qhat_labels_total")], "an owner")
+        )
+
+    def logs(self):
+        return "\n".join(f"--- {each.path}\n{each.log[-3000:]}" for each in self.live)
+
+    def audit(self):
+        """One answer per prediction, every label learned once, and the exported misses are the true ones."""
+        until(lambda: all(each.get("/readyz")[0] == 200 for each in self.live), lambda: f"recovery\n{self.logs()}", 120)
+        with self.sending:
+            self.producer.flush()
+            assert all(future.succeeded() for future in self.sent)
+            self.sent = []
+
+            def settled():
+                totals, owners = Counter(), []
+                for sample in self.scrape():
+                    totals[sample.name] += sample.value
+                    if sample.name == "qhat_pending_labels":
+                        owners.append(int(sample.labels["shard"]))
+                done = totals["qhat_predictions_total"] >= len(self.truth) and totals["qhat_labels_total"] >= len(
+                    self.labelled
+                )
+                return done and sorted(owners) == list(range(self.shards)) and totals
+
+            def read():
+                for records in self.consumer.poll(100).values():
+                    for record in records:
+                        answer = json.loads(record.value)
+                        assert answer["id"] not in self.answers, f"{answer['id']} was answered twice"
+                        self.answers[answer["id"]] = answer["interval"]
+                return len(self.answers) >= len(self.truth)
+
+            totals = until(settled, lambda: f"the totals\n{self.logs()}", 120)
+            until(read, "the answers")
+            read()
+            assert self.answers.keys() == self.truth.keys()
+            bounded = ((self.answers[id], self.truth[id]) for id in self.labelled if self.answers[id][0] is not None)
+            expected = {
+                "qhat_predictions_total": len(self.truth),
+                "qhat_labels_total": len(self.labelled),
+                "qhat_misses_total": sum(not low <= truth <= high for (low, high), truth in bounded),
+                "qhat_pending_predictions": len(self.unlabelled),
+                **dict.fromkeys(
+                    ("qhat_repeated_predictions_total", "qhat_duplicate_labels_total", "qhat_pending_labels"), 0
+                ),
+            }
+            assert {name: totals[name] for name in expected} == expected
+
+    def strike(self, fault):
+        time.sleep(self.random.uniform(0.2, 1.2))
+        getattr(self, fault)()
+        self.audit()
+
+    def kill(self, keep_store=True):
+        victim = self.owner()
+        victim.stop(signal.SIGKILL)
+        if not keep_store:
+            shutil.rmtree(victim.state_dir)
+        self.live[self.live.index(victim)] = self.start(victim.state_dir)
+
+    def kill_without_store(self):
+        self.kill(keep_store=False)
+
+    def freeze(self):
+        victim = self.owner()
+        victim.process.send_signal(signal.SIGSTOP)
+        time.sleep(self.random.uniform(8, 11))  # past the session timeout
+        victim.process.send_signal(signal.SIGCONT)
+
+    def restart_broker(self):
+        self.app.broker.stop(self.random.choice([signal.SIGKILL, signal.SIGTERM]))
+        self.app.broker.start()
+
+    def refuse_a_record(self):
+        """The output topic refuses the answers, while the state topic takes the rest of their transaction."""
+        victim = self.owner()
+        self.app.broker.configure(self.app.output, **{"max.message.bytes": "90"})
+        until(lambda: "paused: could not" in victim.get("/readyz")[1], lambda: f"a pause\n{self.logs()}")
+        self.app.broker.configure(self.app.output, **{"max.message.bytes": "1000000"})
+
+    def join(self):
+        self.live.append(self.start())
+
+    def leave(self):
+        leaver = self.owner()
+        self.live.remove(leaver)
+        assert leaver.stop() == 0
+
+    def choose(self):
+        faults = ["kill", "kill_without_store", "freeze", "restart_broker", "refuse_a_record"]
+        return self.random.choice(
+            faults + ["join"] * (len(self.live) <= self.shards) + ["leave"] * (len(self.live) > 1)
+        )
+
+
+def rage(shards, faults, seed, flags):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        broker = Broker(Path(folder), "log.cleaner.backoff.ms=2000")
+        stack.callback(broker.stop)
+        app = Deployment(broker, Path(folder), (3, 5), flags)
+        stack.callback(app.close)
+        storm = stack.enter_context(Storm(app, shards, 2, seed, backlog=70_000 * (shards == 1)))
+        struck = Counter()
+        for count in range(1, faults + 1):
+            fault, began = storm.choose(), time.monotonic()
+            storm.strike(fault)
+            struck[fault] += 1
+            print(
+                f"{shards} shard(s), fault {count}: {fault}, sound after {time.monotonic() - began:.0f} s", flush=True
+            )
+        return struck + Counter(predictions=len(storm.truth))
+
+
+def main(faults, seed, *flags):
+    with ProcessPoolExecutor() as pool:
+        storms = [pool.submit(rage, shards, -(-int(faults) // 2), int(seed) + shards, flags) for shards in (1, 3)]
+        print("Nothing lost or doubled:", dict(sum((storm.result() for storm in storms), Counter())))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

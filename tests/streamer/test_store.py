@@ -1,0 +1,216 @@
+import base64
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from qhat import Rejected, SetupError
+from qhat.engines import new_engine
+from qhat.settings import Settings
+from qhat.store import blocks
+from qhat.store.journal import Journal
+from qhat.store.tables import SpillingTable
+from qhat_core.calibrators import METHODS
+from qhat_core.join import Entry, Table, Truth
+from qhat_core.report import report
+from tests.simulation import classifier
+
+SAMPLES = Path(__file__).parent / "stored"
+
+
+class Stored:
+    """An engine whose commits go to a dict, which is a state topic that is compacted at once."""
+
+    def __init__(self, topic=(), memory=32 << 20, **settings):
+        self.topic, self.settings, self.memory = dict(topic), settings, memory
+        self.journal = Journal(None)
+        self.journal.waiting = SpillingTable(None, None, memory)
+        values = list(self.topic.values())
+        self.journal.expect(blocks.read_piece(values[-1]).first if values else 0)
+        for value in values:
+            self.journal.apply(value)
+        self.engine = new_engine(Settings(settings), lambda notice: None, (self.journal.waiting, self.journal.settled))
+        self.journal.open(self.engine)
+
+    def commit(self):
+        for key, value in self.journal.write(self.engine, 1, {}, lambda: 0):
+            self.topic.pop(key) if value is None else self.topic.update({key: value})
+        self.engine.touched.clear()
+
+    def restart(self, **changes):
+        self.commit()
+        self.journal.close()
+        return Stored(self.topic, self.memory, **{**self.settings, **changes})
+
+    def feed(self, events):
+        answers = []
+        for event in events:
+            try:
+                self.engine.advance(event.get("at", 0))
+                answers.append(self.engine.learn(event) if "label" in event else self.engine.predict(event).to_dict())
+            except Rejected as error:
+                answers.append(str(error))
+        return [answer for answer in answers if answer]
+
+    def reports(self):
+        """All but the mean of ADWIN's window, which is rebuilt only roughly."""
+        return {name: replace(report(model), reference_coverage=None) for name, model in self.engine.models.items()}
+
+    @property
+    def size(self):
+        return sum(map(len, self.topic.values()))
+
+
+def traffic(n, seed=0):
+    """Two models, with drift, and labels that are late, early, repeated or missing."""
+    random = np.random.default_rng(seed)
+    probs, labels = classifier(random, n)
+    timed = []
+    for i in range(n):
+        if i % 3:
+            output, label = {"probs": dict(zip("abc", probs[i].tolist(), strict=True))}, "abc"[labels[i]]
+        else:
+            output, label = {"model": "eta", "prediction": i / 10}, i / 10 + random.normal() * (1 + 4 * (i > n / 2))
+        timed += [(i + 500 * again, {"id": i, **output}) for again in range(1 + (i % 50 == 0))]
+        timed += [
+            (i + random.integers(-20, 300), {"id": i, "label": label})
+            for _ in range(random.choice(3, p=[0.2, 0.7, 0.1]))
+        ]
+    return [{**event, "at": 100.0 + float(time)} for time, event in sorted(timed, key=lambda each: each[0])]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("more", [{}, {"max_wait": 2500, "max_settled": 900, "window_age": 2000, "window": 700}])
+def test_restarts_change_no_answer_and_no_total(method, more):
+    events, settings = traffic(7000), {"method": method, **more}
+    straight, restarted = Stored(**settings), Stored(memory=100_000, **settings)
+    for step, low in enumerate(range(0, len(events), 97)):
+        assert restarted.feed(events[low : low + 97]) == straight.feed(events[low : low + 97])
+        restarted.commit()
+        if step % 11 == 0:
+            restarted = restarted.restart()
+            assert (restarted.reports(), restarted.engine.totals) == (straight.reports(), straight.engine.totals)
+    assert straight.reports()["eta"].alarms["score_drift"].count
+
+
+def test_the_topic_stays_in_proportion_and_shrinks_with_the_state():
+    stored, sizes = Stored(memory=1 << 20, max_settled=100, window=100, method="rolling"), []
+
+    def run(events):
+        for low in range(0, len(events), 500):
+            stored.feed(events[low : low + 500])
+            stored.commit()
+            sizes.append(stored.size)
+
+    run([{"id": i, "probs": [0.01] * 100} for i in range(4000)])
+    live = 4000 * 830
+    run([{"id": f"{i}x", **part} for i in range(5000) for part in ({"probs": [0.01] * 100, "at": 1}, {"label": 1})])
+    for _ in range(10):  # unswept, these would take ten times the live state
+        run([{"id": f"{len(sizes)}y{i}", "probs": [0.01] * 100} for i in range(4000)])
+        run([{"id": id, "label": 1} for id in stored.journal.waiting.ids(10**9) if "y" in id])
+    assert max(sizes) < 4 * 2 * live
+    assert stored.restart().reports()["default"].totals.pending == 4000
+    stored = Stored(stored.topic, **stored.settings)
+    stored.engine.advance(8 * 86400)
+    while stored.journal.busy:
+        stored.commit()
+    assert stored.size < 1.1 * 2**20
+
+
+@pytest.mark.parametrize("change", [{"alpha": 0.5}, {"window": 50}, {"method": "fixed"}, {"method": "adaptive"}])
+def test_new_settings_keep_the_scores_and_the_pending(change):
+    stored = Stored(method="rolling")
+    stored.feed([{"id": i, **part} for i in range(1, 100) for part in ({"prediction": 0}, {"label": i})])
+    assert stored.feed([{"id": "open", "prediction": 0}])[0]["qhat"] == 90
+    stored = stored.restart(**change)
+    assert stored.feed([{"id": "new", "prediction": 0}])[0]["qhat"] == {"alpha": 50, "window": 95}.get(
+        next(iter(change)), 90
+    )
+    misses = stored.reports()["default"].totals.coverage.misses
+    stored.feed([{"id": "open", "label": 89}])
+    after = stored.restart().reports()["default"]
+    assert (after.totals.coverage.labels, after.totals.coverage.misses, after.window) == (
+        100,
+        misses,
+        change.get("window", 100),
+    )
+
+
+def test_scores_of_another_kind_are_judged_but_never_learned():
+    stored = Stored()
+    stored.feed([{"id": i, **part} for i in range(20) for part in ({"prediction": 0}, {"label": 1})])
+    (issued,) = stored.feed([{"id": "open", "prediction": 0, "probs": None}])
+    stored = stored.restart(score="lac").restart()
+    assert stored.feed([{"id": "new", "probs": [0.5, 0.5]}])[0]["status"] == "warming_up"
+    assert stored.feed([{"id": "open", "prediction": 0, "probs": [0.5, 0.5]}]) == [issued]
+    stored.feed([{"id": "open", "label": 5}])
+    after = stored.reports()["default"]
+    assert (after.totals.coverage.labels, after.totals.coverage.misses, after.window) == (21, 1, 0)
+
+
+def test_a_large_expiry_is_spread_out_but_nothing_overdue_joins():
+    stored = Stored()
+    stored.feed([{"id": i, "prediction": 0} for i in range(100)])
+    stored.engine.join.budget = 10
+    stored.feed([{"id": 50, "label": 0, "at": 8 * 86400}])
+    totals = stored.reports()["default"].totals
+    assert (totals.expired, totals.coverage.labels) == (11, 0)
+
+
+def test_damage_and_newer_formats_are_refused():
+    stored = Stored()
+    for i in range(3):
+        stored.feed([{"id": i, "prediction": 0}])
+        stored.commit()
+    first, second, third = stored.topic.items()
+    with pytest.raises(blocks.DamagedState, match="record 1 is missing"):
+        Stored([first, third])
+    with pytest.raises(blocks.DamagedState, match="checksum"):
+        Stored([first, (second[0], second[1][:-1] + b"?"), third])
+    with pytest.raises(SetupError, match="format 99, from a newer qhat"):
+        Stored([first, (b"1", b"qhat\0\x63")])
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.json")), ids=lambda path: path.stem)
+def test_the_sample_of_each_released_format_opens_whole(sample):
+    sample = json.loads(sample.read_text())
+    stored = Stored(enumerate(map(base64.b64decode, sample["records"])), **sample["settings"])
+    assert stored.feed(sample["events"]) == sample["answers"]
+    for name, expected in sample["models"].items():
+        now = stored.reports()[name]
+        assert [
+            now.totals.predictions,
+            now.totals.coverage.labels,
+            now.totals.coverage.misses,
+            now.totals.pending,
+            now.window,
+        ] == expected
+
+
+def test_the_present_format_has_a_sample():
+    assert (SAMPLES / f"format-{blocks.VERSION}.json").exists(), "run: python -m tests.streamer.stored.make"
+
+
+@given(st.lists(st.tuples(st.sampled_from(["append", "replace", "remove", "oldest"]), st.integers(0, 25)), max_size=80))
+def test_a_table_on_disk_behaves_like_one_in_memory(steps):
+    tables = Table(), SpillingTable(None, None, memory=2000)
+    for order, (action, number) in enumerate(steps):
+        for table in tables:
+            id, entry = f"é{number}", table.get(f"é{number}")
+            if action == "oldest" and len(table):
+                table.remove(*table.oldest())
+            elif entry is None:
+                table.append(id, Entry(order, 0.0, [], []))
+            elif action == "remove":
+                table.remove(id, entry)
+            else:
+                entry.truths.append(Truth(None, 0.0, order))
+                table.replace(id, entry)
+        seen = [(len(t), len(t) and t.oldest(), [t.get(f"é{i}") for i in range(26)]) for t in tables]
+        assert seen[0] == seen[1]
+    assert sorted(tables[1].ids(len(steps))) == sorted(f"é{i}" for i in range(26) if tables[0].get(f"é{i}"))
+    tables[1].close()
