@@ -71,41 +71,27 @@ class Run:
     def residuals(self, scores, **options):
         return self.feed("prediction", np.zeros(len(scores)), scores, **options)
 
-    def fixed_at(self, qhat):
-        """Calibrate on an even grid whose threshold is exactly `qhat`, for uniform scores at alpha 0.1."""
-        rows = [{"id": i, "prediction": 0, "label": i / 9000 * qhat} for i in range(1, 10_000)]
-        self.engine.calibrate(rows, lambda *_: None)
-        return self
+
+def fixed_run():
+    """Calibrated on an even grid, so that its threshold covers exactly 90% of uniform scores."""
+    run = Run(method="fixed")
+    run.engine.calibrate([{"id": i, "prediction": 0, "label": i / 10_000} for i in range(1, 10_000)], lambda *_: None)
+    return run
+
+
+def uniform(top):
+    return lambda run, random, n, **options: run.residuals(random.random(n) * top, **options)
+
+
+def confident(*law):
+    return lambda run, random, n, **options: run.feed("probs", classifier(random, n, law, 10)[0], **options)
 
 
 # What each alarm must notice: how to set a run up, its quiet stream, the changed one, and the median delay allowed.
+UNIT = uniform(1)
 CHANGES = {
-    "coverage 90% to 80%": (
-        "coverage_drop",
-        lambda: Run(method="fixed").fixed_at(0.9),
-        lambda run, random, n, **options: run.residuals(random.random(n), **options),
-        lambda run, random, n, **options: run.residuals(random.random(n) * 0.9 / 0.8, **options),
-        250,
-    ),
-    "coverage 90% to 60%": (
-        "coverage_drop",
-        lambda: Run(method="fixed").fixed_at(0.9),
-        lambda run, random, n, **options: run.residuals(random.random(n), **options),
-        lambda run, random, n, **options: run.residuals(random.random(n) * 0.9 / 0.6, **options),
-        50,
-    ),
-    "scores grow by an eighth": (
-        "score_drift",
-        Run,
-        lambda run, random, n, **options: run.residuals(random.random(n), **options),
-        lambda run, random, n, **options: run.residuals(random.random(n) * 1.125, **options),
-        500,
-    ),
-    "confidence 0.8 to 0.7": (
-        "output_drift",
-        Run,
-        lambda run, random, n, **options: run.feed("probs", classifier(random, n, (8, 2), 10)[0], **options),
-        lambda run, random, n, **options: run.feed("probs", classifier(random, n, (7, 3), 10)[0], **options),
-        500,
-    ),
+    "coverage 90% to 80%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.8), 250),
+    "coverage 90% to 60%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.6), 50),
+    "scores grow by an eighth": ("score_drift", Run, UNIT, uniform(1.125), 500),
+    "confidence 0.8 to 0.7": ("output_drift", Run, confident(8, 2), confident(7, 3), 500),
 }

@@ -8,10 +8,12 @@ from msgspec import Struct
 class Answer(Struct, frozen=True, gc=False):
     id: str
     model: str
-    field: str  # "set" for a classifier, "interval" for a regressor
+    field: str  # the name of the region in JSON: set, interval, box, answers or claims
     region: Any
-    qhat: float | None  # None while there are too few labels
-    status: str
+    qhat: float | None  # None unless the status is ok
+    status: str  # ok, warming_up or unreachable
+    more: dict[str, Any] | None = None  # further fields, such as horizon or p_values
+    automated: bool | None = None  # whether the model can act alone, as the set has one class; None for other tasks
 
     @property
     def set(self) -> list[str] | None:
@@ -25,4 +27,5 @@ class Answer(Struct, frozen=True, gc=False):
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as it is written to a topic or file."""
-        return {"id": self.id, "model": self.model, self.field: self.region, "qhat": self.qhat, "status": self.status}
+        fields = {"id": self.id, "model": self.model, self.field: self.region, "qhat": self.qhat, "status": self.status}
+        return fields | self.more if self.more else fields

@@ -31,9 +31,26 @@ class ModelConfig:
         None, "labelled scores to calibrate on (default: 8192, or 1000 unless adaptive; more for a small alpha)"
     )
     window_age: Seconds | None = setting(None, "also drop scores older than this, such as 12h")
-    score: str | None = setting(None, "the nonconformity score (default: chosen by the model's first event)")
+    score: str | None = setting(
+        None,
+        "lac, aps, raps, multilabel, residual, scaled, cqr, box, answers or claims (default: by first event)",
+    )
     classes: tuple[str, ...] = setting((), "class names, in the order of a list of probabilities")
-    max_series: int = setting(50, "how many classes get coverage metrics of their own; the rest share one series")
+    by: Literal["class", "group"] | None = setting(
+        None, "keep a threshold, and so the coverage, for each class or group"
+    )
+    side: Literal["both", "upper", "lower"] = setting("both", "which ends of an interval to bound")
+    never_empty: bool = setting(False, "answer with the likeliest class where the set would be empty")
+    p_values: bool = setting(False, "add each class's conformal p-value to the answer")
+    randomise: bool = setting(True, "for aps and raps, count a random share of the last class")
+    seed: int = setting(0, "for aps and raps, mixed with the id to draw that share")
+    raps_penalty: float = setting(0.01, "for raps, what each class past the free ones costs")
+    raps_free: int = setting(2, "for raps, how many classes cost nothing")
+    temperature: float = setting(1.0, "divide a classifier's logits by this")
+    fit_temperature: bool = setting(False, "fit the temperature on the first labels, and calibrate on later ones")
+    max_series: int = setting(
+        50, "how many classes, and groups, get coverage metrics of their own; the rest share one series"
+    )
 
     def __post_init__(self) -> None:
         require(0 < self.alpha < 1, f"alpha must lie between 0 and 1, not {self.alpha}; 0.1 asks for 90% coverage")
@@ -44,6 +61,10 @@ class ModelConfig:
             f"a window of {self.window} can never give a threshold at alpha {self.alpha}; it needs at least {least}",
         )
         require(self.window_age is None or self.window_age > 0, "window_age must be more than 0")
+        require(1e-3 <= self.temperature <= 1e3, "temperature must lie between 0.001 and 1000")
+        require(0 <= self.raps_penalty <= 1e3, "raps_penalty must lie between 0 and 1000")
+        require(0 <= self.raps_free <= limits.CLASSES, f"raps_free must lie between 0 and {limits.CLASSES:,}")
+        require(abs(self.seed) < 2**63, "seed must fit in 64 bits")
         require(0 <= self.max_series <= limits.CLASSES, f"max_series must lie between 0 and {limits.CLASSES:,}")
         require(len(self.classes) <= limits.CLASSES, f"classes has more than the limit of {limits.CLASSES:,} names")
         require(len(set(self.classes)) == len(self.classes), "classes names a class twice")

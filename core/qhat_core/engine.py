@@ -16,8 +16,9 @@ from qhat_core.answer import Answer
 from qhat_core.classes import Classes
 from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.errors import Reason, Rejected, show
+from qhat_core.identity import Identity, optional
 from qhat_core.join import Entry, Issued, Join, Table, Truth
-from qhat_core.model import Model
+from qhat_core.model import Example, Model
 from qhat_core.scores import SCORES, Event, choose
 from qhat_core.totals import StreamTotals
 from qhat_core.values import check_label, name
@@ -69,106 +70,123 @@ class Engine:
         """Move the clock forward, never back, and expire what has waited too long."""
         if time > self.now:
             self.now = time
-        if self.join.due(self.now):
-            for _, entry in self.join.expire(self.now):
-                self._expire(entry)
+        if self.now > self.join.deadline:
+            self._expire_due()
 
     def predict(self, event: Event) -> Answer:
         """Answer a prediction, or raise `Rejected`."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
+        group = optional(event, "group") if "group" in event else None
         model, output = self._read(id, event)
         entry, home = self._find(id)
         for issued in entry.issued:
             if issued.model == model.name:
                 return model.repeat(id, event, issued)
         self.totals.predictions += 1
-        answer, issued = model.issue(id, output, self.now, self.now)
+        now = self.now
+        answer, issued = model.issue(id, output, group, now, now)
         entry.issued.append(issued)
         if entry.truths:
             self._use_early_label(id, entry, issued)
-        self._announce(model)
-        self.join.file(id, entry, home, self.now, renew=True)
-        self.advance(self.now)
+        if model.watch.changes:
+            self._announce(model)
+        if self.join.file(id, entry, home, now, True):
+            self._expire_due()
         return answer
 
     def learn(self, event: Event, origin: Any = None) -> None:
         """Take a label, or raise `Rejected`."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
-        named = event.get("model")
-        model = None if named is None else name(named, "model", Reason.BAD_FIELD)
-        truth = Truth(model, self.now, check_label(event.get("label")))
+        truth = Truth(None, None, self.now, check_label(event.get("label")))
+        if len(event) > 2:
+            truth.model, truth.horizon = optional(event, "model"), optional(event, "horizon")
         entry, home = self._find(id)
-        mine = [issued for issued in entry.issued if model is None or issued.model == model]
-        if entry.truths and any(other.model == model for other in entry.truths):
-            self.totals.duplicate_labels += 1
-            return
+        for other in entry.truths:
+            if other.model == truth.model and other.horizon == truth.horizon:
+                self.totals.duplicate_labels += 1
+                return
+        mine = entry.issued
+        if truth.model or truth.horizon:
+            mine = [issued for issued in mine if truth.is_for(self.models[issued.model].identity)]
         if mine:
-            self._judge_all([issued for issued in mine if issued.output is not None], truth)
+            self._judge_all(mine, truth)
         else:
             truth.origin = origin
             self.totals.early_labels += 1
         entry.truths.append(truth)
-        self.join.file(id, entry, home, self.now, renew=not mine)
-        self.advance(self.now)
+        if self.join.file(id, entry, home, self.now, not mine):
+            self._expire_due()
 
     def calibrate(self, examples: Iterable[Event], refuse: Callable[[Event, Rejected], None]) -> None:
         """Fill windows from events that carry both an output and a label. They get no answers."""
-        by_model: dict[Model, list[tuple[bytes, Any]]] = {}
+        by_model: dict[Model, list[Example]] = {}
         for event in examples:
             try:
                 model, output = self._read(name(event.get("id"), "id", Reason.BAD_ID), event)
-                by_model.setdefault(model, []).append((output, model.score.truth(event.get("label"))))
+                truth = model.score.truth(output, check_label(event.get("label")))
+                by_model.setdefault(model, []).append(Example(output, truth, optional(event, "group")))
             except Rejected as error:
                 refuse(event, error)
         for model, rows in by_model.items():
             model.calibrate(rows)
+            self._announce(model)
 
     def count_rejected(self, error: Rejected) -> None:
         self.totals.rejected[error.reason.value] = self.totals.rejected.get(error.reason, 0) + 1
 
     def _read(self, id: str, event: Event) -> tuple[Model, bytes]:
         """The event's model and output. A model exists from its first usable event on."""
-        named = event.get("model")
-        key = self.join.config.model if named is None else name(named, "model", Reason.BAD_FIELD)
+        key = named = optional(event, "model") or self.join.config.model
+        if "horizon" in event or "model_version" in event:
+            key = str(Identity(named, optional(event, "model_version"), optional(event, "horizon")))
         model = self.models.get(key)
         if model is None:
             if len(self.models) >= limits.MODELS:
                 raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
-            config = self.config_of(key)
-            model = Model(key, config, choose(event, config.score), Classes())
+            identity, config = (
+                Identity(named, optional(event, "model_version"), optional(event, "horizon")),
+                self.config_of(named),
+            )
+            model = Model(identity, config, choose(event, config.score), Classes())
         output = model.score.read(id, event)
         self.models[key] = model
         self.touched.add(key)
         return model, output
 
     def _find(self, id: str) -> tuple[Entry, Table | None]:
-        """An entry that is overdue never joins, even if expiry has fallen behind."""
-        entry, home = self.join.find(id)
-        if home is None or entry.time + self.join.config.max_wait >= self.now:
-            return entry, home
-        home.remove(id, entry)
-        self._expire(entry)
-        return self.join.find(id)
+        """The entry of an id and the table that holds it, or a new entry and None."""
+        join = self.join
+        if (entry := (home := join.waiting).get(id)) is not None or (
+            entry := (home := join.settled).get(id)
+        ) is not None:
+            if entry.time + join.config.max_wait >= self.now:
+                return entry, home
+            home.remove(id, entry)  # what is overdue never joins, even if expiry has fallen behind
+            self._expire(entry)
+        return Entry(0, 0.0, [], []), None
 
-    def _judge_all(self, open_answers: list[Issued], truth: Truth) -> None:
+    def _judge_all(self, answers: list[Issued], truth: Truth) -> None:
         """A label is rejected only if it suits none of the models that wait for it."""
-        errors = []
-        for issued in open_answers:
-            try:
-                self._judge(issued, truth)
-            except Rejected as error:
-                errors.append(error)
-        if errors and not truth.used:
-            raise errors[0]
-        self.totals.duplicate_labels += not truth.used
-        truth.used = True
+        refusal = None
+        for issued in answers:
+            if issued.output is not None:
+                try:
+                    self._judge(issued, truth)
+                except Rejected as error:
+                    refusal = error
+        if not truth.used:
+            if refusal:
+                raise refusal
+            self.totals.duplicate_labels += 1
+            truth.used = True
 
     def _use_early_label(self, id: str, entry: Entry, issued: Issued) -> None:
-        truth = entry.truth_for(issued.model)
+        identity = self.models[issued.model].identity
+        truth = entry.truth_for(identity)
         if truth is None:
             return
         for other in entry.truths:
-            if not other.used and other.model in (None, issued.model):
+            if not other.used and other.is_for(identity):
                 self.totals.early_labels -= 1
                 self.totals.duplicate_labels += other is not truth
                 other.used = other is not truth
@@ -185,12 +203,17 @@ class Engine:
         model.judge(issued, truth.value, truth.time, self.now)
         truth.used, truth.origin = True, None
         self.touched.add(model.name)
-        self._announce(model)
+        if model.watch.changes:
+            self._announce(model)
+
+    def _expire_due(self) -> None:
+        for _, entry in self.join.expire(self.now):
+            self._expire(entry)
 
     def _expire(self, entry: Entry) -> None:
         for issued in entry.issued:
             if issued.output is not None:
-                self.models[issued.model].expire(issued)
+                self.models[issued.model].expire()
                 self.touched.add(issued.model)
         for truth in entry.truths:
             if not truth.used:

@@ -14,6 +14,8 @@ from typing import Any
 from msgspec import Struct
 
 from qhat_core.config import JoinConfig
+from qhat_core.identity import Identity
+from qhat_core.shaping import Shape
 
 
 class Issued(Struct, array_like=True, gc=False):
@@ -25,16 +27,23 @@ class Issued(Struct, array_like=True, gc=False):
     digest: int  # of the output, to tell a repeat from a conflict
     qhat: float
     turn: int  # its number among the model's predictions
+    group: str | None = None
+    automated: bool = False
+    shape: Shape | None = None
 
 
 class Truth(Struct, array_like=True, gc=False):
     """A label. It is kept after use, for a challenger that predicts the same id later."""
 
     model: str | None
+    horizon: str | None
     time: float
     value: Any
     used: bool = False
     origin: Any = None  # where an early label came from, should it turn out to be unusable
+
+    def is_for(self, identity: Identity) -> bool:
+        return self.model in (None, identity.model) and self.horizon in (None, identity.horizon)
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -52,15 +61,10 @@ class Entry(Struct, array_like=True, gc=False):
                 return True
         return False
 
-    def truth_for(self, model: str) -> Truth | None:
-        """The label that names this model, or else the one that names none."""
-        found = None
-        for truth in self.truths:
-            if truth.model == model:
-                return truth
-            if truth.model is None:
-                found = truth
-        return found
+    def truth_for(self, identity: Identity) -> Truth | None:
+        """Of the labels for a model, the one that names it most exactly."""
+        suited = (truth for truth in self.truths if truth.is_for(identity))
+        return min(suited, key=lambda truth: (truth.model is None, truth.horizon is None), default=None)
 
 
 class Table:
@@ -75,9 +79,10 @@ class Table:
     def get(self, id: str) -> Entry | None:
         return self._entries.get(id)
 
-    def append(self, id: str, entry: Entry) -> None:
-        """Add an id that is not in the table, as the newest."""
+    def append(self, id: str, entry: Entry) -> int:
+        """Add an id that is not in the table, as the newest, and give the table's length."""
         self._entries[id] = entry
+        return len(self._entries)
 
     def replace(self, id: str, entry: Entry) -> None:
         """Record a change to an entry, which keeps its place."""
@@ -97,44 +102,37 @@ class Join:
         self.settled = settled
         self.order = 0
         self.budget = math.inf  # how many more entries may expire; a caller can spread a large expiry over commits
-        self._deadline = 0.0  # nothing expires by age until then
+        self.deadline = 0.0  # nothing expires by age until then
 
-    def find(self, id: str) -> tuple[Entry, Table | None]:
-        """The entry of an id and the table that holds it, or a new entry and None."""
-        if (entry := self.waiting.get(id)) is not None:
-            return entry, self.waiting
-        if (entry := self.settled.get(id)) is not None:
-            return entry, self.settled
-        return Entry(0, 0.0, [], []), None
+    def file(self, id: str, entry: Entry, home: Table | None, now: float, renew: bool) -> bool:
+        """Put a changed entry where it belongs, and say whether too many now wait.
 
-    def file(self, id: str, entry: Entry, home: Table | None, now: float, renew: bool) -> None:
-        """Put a changed entry where it belongs. With `renew`, something new waits, and gets its full time."""
+        With `renew`, something new waits, and gets its full time.
+        """
         table = self.waiting if entry.waits() else self.settled
         if table is home and not renew:
             table.replace(id, entry)
-            return
+            return False
         if home is not None:
             home.remove(id, entry)
-        self.order += 1
-        entry.order, entry.time = self.order, now
-        table.append(id, entry)
-        if table is self.settled and len(table) > self.config.max_settled:
+        self.order = entry.order = self.order + 1
+        entry.time = now
+        if table is self.waiting:
+            return table.append(id, entry) > self.config.max_pending
+        if table.append(id, entry) > self.config.max_settled:
             table.remove(*table.oldest())
-
-    def due(self, now: float) -> bool:
-        """A quick test of whether `expire` could have anything to do."""
-        return (now > self._deadline or len(self.waiting) > self.config.max_pending) and self.budget > 0
+        return False
 
     def expire(self, now: float) -> Iterator[tuple[str, Entry]]:
         """Remove and yield the entries that have waited too long, or for which there is no room."""
-        self._deadline = now + self.config.max_wait
+        self.deadline = now + self.config.max_wait
         for table in (self.settled, self.waiting):
             while len(table):
                 id, entry = table.oldest()
                 deadline = entry.time + self.config.max_wait
                 room = self.config.max_settled if table is self.settled else self.config.max_pending
                 if (deadline >= now and len(table) <= room) or self.budget <= 0:
-                    self._deadline = min(self._deadline, deadline)
+                    self.deadline = min(self.deadline, deadline)
                     break
                 self.budget -= 1
                 table.remove(id, entry)

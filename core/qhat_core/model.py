@@ -1,44 +1,66 @@
 """One model: its score, its calibration, its alarms and its totals."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
+from qhat_core import shaping, temperature
 from qhat_core.alarms import Watch
 from qhat_core.answer import Answer
-from qhat_core.calibrators import METHODS, Calibrator
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected, show
+from qhat_core.identity import Identity
 from qhat_core.join import Issued
 from qhat_core.scores import SCORES, Event, Recipe, Score
+from qhat_core.scores.sets import ClassScore
+from qhat_core.strata import OVERALL, Strata
 from qhat_core.totals import COUNT_BOUNDS, WIDTH_BOUNDS, Histogram, ModelTotals, count_share
 
-OVERALL = ""  # the stratum that holds every score
+
+class Example(NamedTuple):
+    """A row of a calibration set."""
+
+    output: bytes
+    truth: Any
+    group: str | None
 
 
 class Model:
-    def __init__(self, name: str, config: ModelConfig, natural: str, classes: Classes) -> None:
-        self.name = name
-        self.config = config
+    def __init__(
+        self,
+        identity: Identity,
+        config: ModelConfig,
+        natural: str,
+        classes: Classes,
+        tuning: temperature.Tuning | None = None,
+    ) -> None:
+        self.identity = identity
+        self.name = str(identity)
         self.natural = natural  # the score that the first event called for, which a setting can override
         self.classes = classes
         classes.extend(config.classes)
-        self.score = SCORES[config.score or natural](config, classes)
+        kind = SCORES[config.score or natural]
+        classifier = kind.classifier
+        if config.by == "class" and not classifier:
+            raise Rejected(
+                Reason.BAD_OUTPUT, f"calibrating by class needs one true class, but the score is {kind.name}"
+            )
+        self.tuning = (tuning or temperature.Tuning()) if config.fit_temperature and classifier else None
+        self.config = replace(config, temperature=self.tuning.fitted) if self.tuning and self.tuning.fitted else config
+        self.score = kind(self.config, classes)
         self.recipes = [self.score.recipe(0)]  # every score that has answered, the present one last
         self.since = 0  # the first turn answered under the present alpha and calibration
-        self.calibrators: dict[str, Calibrator] = {}
-        self.overall = self.calibrator(OVERALL)
-        self.watch = Watch(config.alpha, self._conformal_threshold)
-        self.totals = ModelTotals(Histogram.over(COUNT_BOUNDS if self.score.discrete else WIDTH_BOUNDS))
+        self.strata = Strata(self.config, classes)
+        self.watch = Watch(config.alpha, self.conformal_threshold)
+        self.totals = ModelTotals(Histogram.over(COUNT_BOUNDS if kind.discrete else WIDTH_BOUNDS))
+        self._shaped = classifier and (config.by == "class" or config.never_empty or config.p_values)
+        tags = {"model_version": identity.version, "horizon": identity.horizon}
+        self._tags = {key: value for key, value in tags.items() if value} or None
         self._former: dict[int, Score] = {}
-
-    def calibrator(self, stratum: str) -> Calibrator:
-        if stratum not in self.calibrators:
-            self.calibrators[stratum] = METHODS[self.config.method](self.config)
-        return self.calibrators[stratum]
 
     def resume(self, totals: ModelTotals, recipes: list[Recipe]) -> bool:
         """Take over a stored model's history, and say whether its scores are of the present kind."""
@@ -50,21 +72,45 @@ class Model:
         self.since = totals.predictions
         return same
 
-    def issue(self, id: str, output: bytes, time: float, now: float) -> tuple[Answer, Issued]:
+    def issue(self, id: str, output: bytes, group: str | None, time: float, now: float) -> tuple[Answer, Issued]:
         """Answer a new prediction, made at `time`."""
-        totals = self.totals
-        turn = totals.predictions
-        if self.config.window_age is not None:
-            self.overall.age(now, self.config.window_age)
-        qhat = self.overall.offer(turn)
-        answer = self._answer(self.score, id, output, qhat)
-        size = self.score.size(answer.region)
-        totals.predictions += 1
-        totals.pending += 1
-        totals.warming_up += qhat == math.inf
-        totals.sizes.add(size)
-        self.watch.output(*self.score.signals(output), None if qhat == math.inf else size)
-        return answer, Issued(self.name, time, output, crc32(output), qhat, turn)
+        totals, score, config = self.totals, self.score, self.config
+        turn, stratum = totals.predictions, OVERALL
+        if config.by or config.window_age:
+            stratum = self.strata.of_group(group) if config.by == "group" else OVERALL
+            qhat = self.strata.offer(stratum, turn, now)
+        else:
+            qhat = self.strata.overall.offer(turn)
+        if score.ceiling < qhat < math.inf:  # only the window can say that the level is out of reach; feedback cannot
+            qhat = max(score.ceiling, self.conformal_threshold(stratum))
+        issued = Issued(self.name, time, output, crc32(output), qhat, turn, group)
+        if self._shaped:
+            self._shape(issued, output, stratum, now)
+            answer = self._reissue(score, id, output, issued)
+            size: float = len(answer.region)
+            value, top_class = score.signals(output)
+        else:
+            region, size, value, top_class = score.assess(output, qhat)
+            answer = self._answer(score, id, region, qhat, self._tags)
+        issued.automated = answer.automated is True
+        totals.count_answer(size, answer.automated)
+        if answer.qhat is None:
+            totals.warming_up += issued.qhat == math.inf
+            size = math.inf
+        if not score.discrete:
+            totals.crossed += score.crossed(output)
+        self.watch.output(value, top_class, size)
+        return answer, issued
+
+    def _shape(self, issued: Issued, output: bytes, stratum: str, now: float) -> None:
+        assert isinstance(self.score, ClassScore)
+        numbers = self.score.vector(output)[0]
+        limits = [issued.qhat] * len(numbers)
+        if self.config.by == "class":
+            by_class = self.strata.offer_by_class(issued.turn, now)
+            limits = [by_class[number] for number in numbers]
+            issued.qhat = max((limit for limit in limits if limit != math.inf), default=math.inf)
+        issued.shape = shaping.shape(self.score, output, self.strata, stratum, limits)
 
     def repeat(self, id: str, event: Event, issued: Issued) -> Answer:
         """Give the answer that this prediction was given before."""
@@ -73,33 +119,77 @@ class Model:
         if crc32(output) != issued.digest:
             raise Rejected(Reason.CONFLICT, f"model {show(self.name)} already predicted id {show(id)}, differently")
         self.totals.repeats += 1
-        return self._answer(score, id, output, issued.qhat)
+        return self._reissue(score, id, output, issued)
 
-    def _answer(self, score: Score, id: str, output: bytes, qhat: float) -> Answer:
-        region = score.region(output, qhat)
-        if qhat == math.inf:
-            return Answer(id, self.name, score.field, region, None, "warming_up")
-        return Answer(id, self.name, score.field, region, qhat, "ok")
+    def _reissue(self, score: Score, id: str, output: bytes, issued: Issued) -> Answer:
+        if issued.shape is None:
+            return self._answer(score, id, score.region(output, issued.qhat), issued.qhat, self._tags)
+        assert isinstance(score, ClassScore)
+        region, more = shaping.fields(score, output, issued.shape)
+        return self._answer(score, id, region, issued.qhat, (self._tags or {}) | more)
+
+    def _answer(self, score: Score, id: str, region: Any, qhat: float, more: dict[str, Any] | None) -> Answer:
+        if qhat == math.inf or qhat > score.ceiling:
+            status = "warming_up" if qhat == math.inf else "unreachable"
+            return Answer(
+                id, self.identity.model, score.field, region, None, status, more, False if score.classifier else None
+            )
+        automated = (len(region) == 1 and not (more and "warming_up" in more)) if score.classifier else None
+        return Answer(id, self.identity.model, score.field, region, qhat, "ok", more, automated)
 
     def judge(self, issued: Issued, label: Any, time: float, now: float) -> None:
         """Judge a label, given at `time`, against the answer that was issued, and learn from it."""
-        output, issued_by = issued.output, self._score_at(issued.turn)
+        output, turn, totals, config = issued.output, issued.turn, self.totals, self.config
         assert output is not None
-        truth = issued_by.truth(label)
-        covered = issued_by.covers(output, truth, issued.qhat)
+        issued_by = self._score_at(turn)
+        truth = issued_by.truth(output, label)
+        score, covered = issued_by.judge(output, truth, issued.qhat)
+        bounded = issued.qhat != math.inf
+        if issued.shape is not None:
+            assert isinstance(issued_by, ClassScore)
+            place = issued_by.place(output, truth)
+            mark = shaping.OUT if place is None else issued.shape.marks[place]
+            covered, bounded = mark != shaping.OUT, bounded and mark != shaping.UNCALIBRATED
         issued.output = None
-        totals = self.totals
-        totals.pending -= 1
-        totals.unknown_labels += truth is None
-        totals.coverage.add(not covered)
-        totals.delays.add(max(0.0, time - issued.time))
-        if (name := issued_by.class_of(truth)) is not None:
-            count_share(totals.classes, name, not covered, self.config.max_series)
-        if issued_by is self.score:  # scores of different kinds never share a window
-            score = issued_by.score(output, truth)
-            outcome = None if issued.qhat == math.inf or issued.turn < self.since else covered
-            self.overall.learn(score, now, issued.turn, totals.predictions - issued.turn - 1, outcome)
-            self.watch.label(score, outcome)
+        totals.count_label(not covered, issued.automated, time - issued.time)
+        if truth is None:
+            totals.unknown_labels += 1
+        elif issued_by.classifier:
+            count_share(totals.classes, self.classes.names[truth], not covered, config.max_series)
+        if issued.group is not None:
+            count_share(totals.groups, issued.group, not covered, config.max_series)
+        if issued_by is not self.score:  # kinds of score never share a window
+            if issued_by.name != self.score.name:
+                return
+            score = self.score.score(output, truth)
+        outcome, late = covered if bounded and turn >= self.since else None, totals.predictions - turn - 1
+        self.strata.overall.learn(score, now, turn, late, None if config.by else outcome)
+        if config.by and (stratum := self._stratum(Example(output, truth, issued.group))):
+            self.strata.get(stratum).learn(score, now, turn, late, outcome)
+            if config.by == "class":
+                self.strata.learned(truth)
+        self.watch.label(score, outcome)
+        if self.tuning and self.tuning.fitted is None:
+            self._tune([Example(output, truth, None)], temperature.LABELS)
+
+    def _stratum(self, example: Example) -> str:
+        if self.config.by == "class" and example.truth is not None:
+            return f"class:{self.classes.names[example.truth]}"
+        return self.strata.of_group(example.group) if self.config.by == "group" else OVERALL
+
+    def _tune(self, examples: Sequence[Example], enough: int) -> None:
+        """Once the temperature is fitted the windows start again, so they hold no event that it was fitted on."""
+        assert self.tuning is not None
+        assert isinstance(self.score, ClassScore)
+        for output, truth, _ in examples:
+            if (place := self.score.place(output, truth)) is not None:
+                self.tuning.add(self.score.vector(output)[1], place)
+        if self.tuning.labels >= enough:
+            self.config = replace(self.config, temperature=self.tuning.fit())
+            self.score = type(self.score)(self.config, self.classes)
+            self.recipes.append(self.score.recipe(self.totals.predictions))
+            self.strata, self.since = Strata(self.config, self.classes), self.totals.predictions
+            self.watch.forget_scores()
 
     def _score_at(self, turn: int) -> Score:
         if turn >= self.recipes[-1].first:
@@ -109,17 +199,33 @@ class Model:
             self._former[recipe.first] = SCORES[recipe.name](replace(self.config, **recipe.settings), self.classes)
         return self._former[recipe.first]
 
-    def expire(self, issued: Issued) -> None:
+    def expire(self) -> None:
         self.totals.pending -= 1
         self.totals.expired += 1
 
-    def calibrate(self, examples: Sequence[tuple[bytes, Any]]) -> None:
-        """Fill the window from outputs and their truths, for which no answers are issued."""
-        scores = [self.score.score(output, truth) for output, truth in examples]
-        self.overall.seed(scores)
-        qhat = self._conformal_threshold()
-        sizes = [self.score.size(self.score.region(output, qhat)) for output, _ in examples if qhat != math.inf]
-        self.watch.seed(scores, [self.score.signals(output) for output, _ in examples], sizes)
+    def calibrate(self, examples: Sequence[Example]) -> None:
+        """Fill the windows from a calibration set, for which no answers are issued."""
+        if self.tuning and self.tuning.fitted is None:
+            step = max(2, len(examples) // temperature.LABELS)  # evenly through the set, which may be sorted
+            self._tune(examples[::step], 0)
+            examples = [example for index, example in enumerate(examples) if index % step]
+        scores = [self.score.score(output, truth) for output, truth, _ in examples]
+        by_stratum: dict[str, list[float]] = defaultdict(list)
+        for example, score in zip(examples, scores, strict=True):
+            self.strata.get(stratum := self._stratum(example))
+            by_stratum[stratum].append(score)
+        for stratum, its_scores in (by_stratum | {OVERALL: scores}).items():
+            self.strata.get(stratum).seed(its_scores)
+        self.strata.forget_offers()
+        qhat, outputs = self.conformal_threshold(), [example.output for example in examples]
+        # Sizes can be foreseen only where one threshold decides them.
+        sizes = (
+            []
+            if qhat == math.inf or self.config.by or self._shaped
+            else [self.score.size(o, self.score.region(o, qhat)) for o in outputs]
+        )
+        self.watch.seed(scores, list(map(self.score.signals, outputs)), [size for size in sizes if size != math.inf])
 
-    def _conformal_threshold(self) -> float:
-        return self.overall.window.threshold(self.overall.level)
+    def conformal_threshold(self, stratum: str = OVERALL) -> float:
+        calibrator = self.strata.get(stratum)
+        return calibrator.window.threshold(calibrator.level)

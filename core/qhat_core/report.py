@@ -14,9 +14,13 @@ class Report(Struct, frozen=True):
     model: str
     score: str
     method: str
-    discrete: bool  # whether sizes are counts
+    classifier: bool  # whether each event has one true class
+    by: str | None
     target: float
-    threshold: float | None  # None while warming up
+    threshold: float | None  # None while warming up, and while the level is out of reach
+    unreachable: bool
+    thresholds: dict[str, float | None]  # of each class or group, with `by`
+    temperature: float | None
     window: int
     capacity: int
     totals: ModelTotals
@@ -27,27 +31,33 @@ class Report(Struct, frozen=True):
     size_ratio: float | None  # the recent mean size over the reference period's
 
 
-def _bounded(threshold: float) -> float | None:
-    return None if threshold == math.inf else threshold
-
-
 def report(model: Model) -> Report:
-    calibrator, watch = model.overall, model.watch
-    lately = model.totals.coverage.lately
+    overall, watch, totals, ceiling = model.strata.overall, model.watch, model.totals, model.score.ceiling
+    classifier = model.score.classifier
+    lately = totals.coverage.lately
     shortfall = None if lately is None else max(0.0, 1 - model.config.alpha - lately)
+    unreachable = ceiling != math.inf and ceiling < model.conformal_threshold() < math.inf
+
+    def shown(threshold: float) -> float | None:
+        return None if threshold == math.inf or unreachable else min(threshold, ceiling)
+
     return Report(
         model=model.name,
         score=model.score.name,
         method=model.config.method,
-        discrete=model.score.discrete,
+        classifier=classifier,
+        by=model.config.by,
         target=round(1 - model.config.alpha, 12),
-        threshold=_bounded(calibrator.offer(model.totals.predictions)),
-        window=len(calibrator.window),
-        capacity=calibrator.window.capacity,
-        totals=copy.deepcopy(model.totals),
+        threshold=shown(overall.offer(totals.predictions)),
+        unreachable=unreachable,
+        thresholds={key: shown(each) for key, each in model.strata.thresholds(totals.predictions).items()},
+        temperature=model.config.temperature if classifier else None,
+        window=len(overall.window),
+        capacity=overall.window.capacity,
+        totals=copy.deepcopy(totals),
         alarms=copy.deepcopy(watch.alarms),
         drift={"coverage_drop": shortfall, **watch.distances()},
-        reference_threshold=_bounded(watch.threshold),
+        reference_threshold=shown(watch.threshold),
         reference_coverage=watch.covered.mean,
         size_ratio=watch.sizes.ratio,
     )

@@ -64,13 +64,16 @@ class Share(Struct, array_like=True):
     misses: int = 0
     lately: float = 0.0  # a running mean over about the last 200
 
+    def add(self, missed: bool) -> None:
+        self.labels = count = self.labels + 1
+        self.misses += missed
+        self.lately += ((0.0 if missed else 1.0) - self.lately) / (count if count < 200 else 200)
+
 
 def count_share(shares: dict[str, Share], key: str, missed: bool, most: int) -> None:
     """The first `most` keys to be labelled are counted apart, and all later ones together."""
     share = shares.get(key) or shares.setdefault(key if len(shares) < most else OTHER, Share())
-    share.labels += 1
-    share.misses += missed
-    share.lately += (1 - missed - share.lately) / min(share.labels, 200)
+    share.add(missed)
 
 
 class ModelTotals(Struct):
@@ -78,12 +81,32 @@ class ModelTotals(Struct):
     delays: Histogram = field(default_factory=lambda: Histogram.over(DELAY_BOUNDS))
     coverage: Coverage = field(default_factory=Coverage)
     classes: dict[str, Share] = field(default_factory=dict)
+    groups: dict[str, Share] = field(default_factory=dict)
+    automated: Share = field(default_factory=Share)  # the labels of single-label sets
+    automated_answers: int = 0
+    automated_lately: float = 0.0  # their share of about the last 1,000 answers
+    crossed: int = 0
     predictions: int = 0
     warming_up: int = 0
     repeats: int = 0
     pending: int = 0
     expired: int = 0
     unknown_labels: int = 0
+
+    def count_answer(self, size: float, automated: bool | None) -> None:
+        self.predictions = count = self.predictions + 1
+        self.pending += 1
+        self.sizes.add(size)
+        if automated is not None:
+            self.automated_answers += automated
+            self.automated_lately += (automated - self.automated_lately) / (count if count < RECENT else RECENT)
+
+    def count_label(self, missed: bool, automated: bool, delay: float) -> None:
+        self.pending -= 1
+        self.coverage.add(missed)
+        self.delays.add(delay if delay > 0.0 else 0.0)
+        if automated:
+            self.automated.add(missed)
 
 
 class StreamTotals(Struct):

@@ -3,10 +3,13 @@
 import numbers
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, show
+
+_SURELY_SHORT = limits.NAME_BYTES // 4  # characters
 
 
 def name(value: object, what: str, reason: Reason) -> str:
@@ -15,8 +18,10 @@ def name(value: object, what: str, reason: Reason) -> str:
     >>> [name(value, "id", Reason.BAD_ID) for value in (7, 7.0, "7", True)]
     ['7', '7', '7', 'true']
     """
-    if type(value) is str and 0 < len(value) <= limits.NAME_BYTES // 4:
+    if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
         return value
+    if type(value) is int and abs(value) < 2**63:
+        return str(value)
     if isinstance(value, str):
         text = str(value)
     elif isinstance(value, bool | np.bool_):
@@ -46,12 +51,30 @@ def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
 
 def check_label(value: Any) -> Any:
     """A label as plain data that can be stored. Whether it suits a model is for that model's score to say."""
+    if (type(value) is str and 0 < len(value) < limits.NAME_BYTES) or (
+        type(value) in (int, float) and abs(value) < 2**53
+    ):
+        return value
+    if isinstance(value, (np.generic, np.ndarray)):
+        return check_label(value.tolist())
+    if isinstance(value, list | tuple | set):
+        value = [_scalar(each) for each in value]
+    elif isinstance(value, dict):
+        value = {str(key): _scalar(each) for key, each in value.items()}
+    else:
+        value = _scalar(value)
+    if value == "":
+        raise Rejected(Reason.BAD_LABEL, "label is empty")
+    if len(msgspec.msgpack.encode(value)) > limits.LABEL_BYTES:
+        raise Rejected(Reason.TOO_LARGE, "label is larger than the limit of 64 KiB")
+    return value
+
+
+def _scalar(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, str):
-        return name(value, "label", Reason.BAD_LABEL)
-    if isinstance(value, int) and abs(value) < 2**63:
+    if isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**63):
         return value
     if isinstance(value, numbers.Real):
         return number(value, "label", Reason.BAD_LABEL)
-    raise Rejected(Reason.BAD_LABEL, f"label must be a class name or a number, not {show(value)}")
+    raise Rejected(Reason.BAD_LABEL, f"label must be text, a number, or a list or map of those, not {show(value)}")

@@ -47,26 +47,34 @@ class Window:
         self._sorted: SortedList[float] | None = None
         self._entered: list[float] = []  # since `_sorted` was last right
         self._left: list[float] = []
+        self._level: Level | None = None  # for which `_threshold` is still right
+        self._threshold = math.inf
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def add(self, score: float, time: float = 0.0, turn: int = -1) -> None:
         self.added += 1
-        self.scores.append(score)
+        scores = self.scores
+        scores.append(score)
         self.times.append(time)
         self.turns.append(turn)
+        if len(scores) > self.capacity:
+            left, threshold = self._evict(), self._threshold
+            if not (left < threshold > score or left > threshold < score):
+                self._level = None
+        else:
+            self._level = None
         if self._sorted is not None:
             self._entered.append(score)
-            if len(self._entered) > 8 + len(self.scores) // 8:
+            if len(self._entered) > 64 + len(scores) // 8:
                 self._sorted, self._entered, self._left = None, [], []
-        if len(self.scores) > self.capacity:
-            self._evict()
 
     def drop_before(self, time: float) -> None:
         """Evict the scores that arrived before `time`."""
         while self.times and self.times[0] < time:
             self._evict()
+            self._level = None
 
     def dated(self, now: float) -> "Window":
         """A copy in which the undated scores arrived just now."""
@@ -75,12 +83,13 @@ class Window:
             copy.add(score, now if time == UNDATED else time, turn)
         return copy
 
-    def _evict(self) -> None:
+    def _evict(self) -> float:
         self.times.popleft()
         self.turns.popleft()
         score = self.scores.popleft()
         if self._sorted is not None:
             self._left.append(score)
+        return score
 
     def _ordered(self) -> "SortedList[float]":
         if self._sorted is None:
@@ -99,5 +108,13 @@ class Window:
         """How many scores are at most `score`."""
         return self._ordered().bisect_right(score)
 
+    def p_value(self, score: float) -> float:
+        """The share of the scores, this one included, that are at least `score`."""
+        count = len(self.scores) + 1
+        return (count - self._ordered().bisect_left(score)) / count
+
     def threshold(self, level: Level) -> float:
-        return self.kth(level.rank(len(self.scores)))
+        """It stays the same while each new score falls on the same side of it as the one that it evicts."""
+        if level is not self._level:
+            self._level, self._threshold = level, self.kth(level.rank(len(self.scores)))
+        return self._threshold

@@ -11,7 +11,8 @@ from qhat.settings import Settings
 from qhat_core.config import JoinConfig, ModelConfig
 from qhat_core.engine import Engine, Notice
 from qhat_core.errors import Reason, Rejected, SetupError
-from qhat_core.join import Table
+from qhat_core.identity import Identity, optional
+from qhat_core.join import Entry, Table, Truth
 from qhat_core.scores import Event
 from qhat_core.values import name
 
@@ -33,7 +34,7 @@ class Calibration:
 
     def apply(self, engine: Engine) -> None:
         """Calibrate the models that the engine has no scores for."""
-        known = {name for name, model in engine.models.items() if model.overall.window.added}
+        known = {model.identity.model for model in engine.models.values() if model.strata.overall.window.added}
         for model, path in self._own.items():
             if model not in known:
                 self._apply(engine, path, model, lambda row: row["model"] == model)  # noqa: B023
@@ -61,8 +62,8 @@ def read_examples(
     path: str, settings: Settings, model: str, refuse: Callable[[Event, Rejected], None]
 ) -> Iterator[dict[str, Any]]:
     """A file's outputs, each with its label, whether the label is in the same row or in another."""
-    outputs: dict[tuple[str, str], dict[str, Any]] = {}
-    labels: dict[tuple[str, str | None], Any] = {}
+    outputs: dict[tuple[str, Identity], dict[str, Any]] = {}
+    labels: dict[str, Entry] = {}
     with Source(path, settings.get(FileOptions)) as source:
         for line, event in source.rows():
             try:
@@ -70,14 +71,15 @@ def read_examples(
                     raise event
                 predicted, labelled = parts(event)
                 id = name(event.get("id", f"line {line}"), "id", Reason.BAD_ID)
-                named = None if event.get("model") is None else name(event["model"], "model", Reason.BAD_FIELD)
+                named, horizon = optional(event, "model"), optional(event, "horizon")
+                identity = Identity(named or model, optional(event, "model_version"), horizon)
             except Rejected as error:
                 refuse({"line": line}, error)
                 continue
             if predicted:
-                outputs.setdefault((id, named or model), {**event, "id": id, "model": named or model, "line": line})
+                outputs.setdefault((id, identity), {**event, "id": id, "model": identity.model, "line": line})
             if labelled:
-                labels.setdefault((id, named), event["label"])
-    for (id, named), event in outputs.items():
-        if (id, named) in labels or (id, None) in labels:
-            yield {**event, "label": labels.get((id, named), labels.get((id, None)))}
+                labels.setdefault(id, Entry(0, 0.0, [], [])).truths.append(Truth(named, horizon, 0.0, event["label"]))
+    for (id, identity), event in outputs.items():
+        if id in labels and (truth := labels[id].truth_for(identity)):
+            yield {**event, "label": truth.value}

@@ -59,11 +59,15 @@ class Monitor:
             self._engine.count_rejected(error)
             raise
 
-    def learn_one(self, id: object, label: Any, model: str | None = None) -> None:
+    def learn_one(self, id: object, label: Any, model: str | None = None, horizon: object = None) -> None:
         """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
         self._engine.advance(self._clock())
         try:
-            self._engine.learn({"id": id, "label": label, "model": model})
+            self._engine.learn(
+                {"id": id, "label": label, "model": model, "horizon": horizon}
+                if model or horizon is not None
+                else {"id": id, "label": label}
+            )
         except Rejected as error:
             self._engine.count_rejected(error)
             raise

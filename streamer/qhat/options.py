@@ -41,6 +41,7 @@ class TopicOptions:
     labels: tuple[str, ...] = setting((), "the topics of true labels; may be the same")
     output: str = setting("", "the topic for answers; qhat's other topics and its group are named after it")
     dead_letters: str | None = setting(None, "the topic for unusable messages (default: OUTPUT.dead-letters)")
+    review: str | None = setting(None, "a topic that also gets each set that does not have exactly one class")
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def play(engine: Engine, rows: Iterable[Row], delay: int, refuse: Callable[[str,
         predictions += 1
         if labelled:
             held.append(
-                (predictions + delay, line, {"id": answer.id, "model": event.get("model"), "label": event["label"]})
+                (predictions + delay, line, {key: event.get(key) for key in ("id", "model", "horizon", "label")})
             )
         while held and held[0][0] <= predictions:
             learn(*held.popleft()[1:])

@@ -41,6 +41,14 @@ def _of_model(model: Report) -> dict[str, Any]:
         "reference_coverage": model.reference_coverage,
         "size_ratio": model.size_ratio,
         "classes": _of_shares(totals.classes),
+        "groups": _of_shares(totals.groups),
+        "unreachable": model.unreachable,
+        "crossed_quantiles": totals.crossed,
+        "temperature": model.temperature,
+        "automated_share": totals.automated_answers / totals.predictions
+        if model.classifier and totals.predictions
+        else None,
+        "automated_error_rate": totals.automated.misses / totals.automated.labels if totals.automated.labels else None,
         "active_alarms": [kind for kind, alarm in model.alarms.items() if alarm.active],
     }
 
@@ -90,14 +98,24 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
             cell(model["coverage"], ".1%"),
             f"{model['target']:.1%}",
             cell(model["mean_size"], ".4g"),
-            "warming up" if model["qhat"] is None else f"{model['qhat']:.4g}",
+            "out of reach"
+            if model["unreachable"]
+            else "warming up"
+            if model["qhat"] is None
+            else f"{model['qhat']:.4g}",
         )
     console.print(table)
     for name, model in summary["models"].items():
-        if model["classes"]:
-            key, worst = min(model["classes"].items(), key=lambda item: item[1]["coverage"])
-            figures = f", {worst['coverage']:.1%} of {worst['labels']:,} labels"
-            console.print(Text.assemble("Least covered class of ", plain(name), ": ", plain(key), figures))
+        for kind, shares in (("class", model["classes"]), ("group", model["groups"])):
+            if shares:
+                key, worst = min(shares.items(), key=lambda item: item[1]["coverage"])
+                figures = f", {worst['coverage']:.1%} of {worst['labels']:,} labels"
+                console.print(Text.assemble(f"Least covered {kind} of ", plain(name), ": ", plain(key), figures))
+        if model["automated_error_rate"] is not None:
+            figures = (
+                f": {model['automated_share']:.1%} of answers, and {model['automated_error_rate']:.1%} of them wrong"
+            )
+            console.print(Text.assemble("Single-label sets of ", plain(name), figures))
     for key, words in (
         ("rejected", "Rejected"),
         ("pending", "Predictions with no label"),

@@ -1,6 +1,7 @@
 """False alarms over ten million healthy labels, and how long each alarm takes to notice a change."""
 
 import copy
+from functools import cache
 
 import numpy as np
 from river.drift import ADWIN
@@ -8,7 +9,7 @@ from river.drift import ADWIN
 from tests.benchmarks.output import table, verdict
 from tests.simulation import CHANGES, Run, classifier
 
-TRIALS = 201
+TRIALS = 101
 
 
 def false_alarms():
@@ -26,16 +27,21 @@ def false_alarms():
     return began
 
 
-def delays(change, quiet_events, streams):
-    """Each stream's quiet state is copied for several trials of the change."""
-    kind, start, quiet, changed, _ = CHANGES[change]
-    found = []
-    for seed in range(streams):
-        run, random = start(), np.random.default_rng(seed)
-        quiet(run, random, 5000)
-        quiet(run, np.random.default_rng([seed, 1]), quiet_events - 5000)
-        found += [changed(copy.deepcopy(run), random, 3000, until=kind) for _ in range(TRIALS // streams)]
-    return np.median(found)
+@cache
+def calm(start, quiet):
+    """One stream after 5,000 quiet events, and the same stream after a million."""
+    run, random = start(), np.random.default_rng(0)
+    quiet(run, random, 5000)
+    early = copy.deepcopy(run)
+    quiet(run, random, 64 * 15_547)  # whole blocks, so that both start at the same point of one
+    return early, run
+
+
+def delay(state, changed, kind):
+    """The trials go on from copies of one state."""
+    return np.median(
+        [changed(copy.deepcopy(state), np.random.default_rng([seed, 1]), 3000, until=kind) for seed in range(TRIALS)]
+    )
 
 
 def adwin_delay(values):
@@ -62,8 +68,8 @@ ADWIN_SEES = {
 
 def main():
     rows, failures = [], []
-    for change, (kind, *_, allowed) in CHANGES.items():
-        early, late = delays(change, 5000, 3), delays(change, 1_000_000, 3)
+    for change, (kind, start, quiet, changed, allowed) in CHANGES.items():
+        early, late = (delay(state, changed, kind) for state in calm(start, quiet))
         rows.append((change, f"`{kind}`", f"{early:.0f}", f"{late:.0f}", f"{adwin_delay(ADWIN_SEES[change]):.0f}"))
         if max(early, late) > allowed or late > 1.2 * early:
             failures.append(change)

@@ -6,7 +6,7 @@ import pytest
 from qhat import Monitor
 from qhat_core.report import report
 from tests.helpers import residuals, teach, tolerance
-from tests.simulation import CHANGES, Run, classifier
+from tests.simulation import CHANGES, Run, classifier, fixed_run
 
 
 def active(run):
@@ -46,7 +46,7 @@ def test_a_worse_model_shows_although_coverage_holds_and_the_alarm_lasts_until_i
 
 
 def test_coverage_drop_lasts_until_coverage_returns():
-    run, random = Run(method="fixed").fixed_at(0.9), np.random.default_rng(0)
+    run, random = fixed_run(), np.random.default_rng(0)
     run.residuals(random.random(20_000) * 1.125)
     assert ("coverage_drop" in active(run), run.model.watch.alarms["coverage_drop"].count) == (True, 1)
     run.residuals(random.random(4000))

@@ -4,7 +4,8 @@ import socket
 import numpy as np
 import pytest
 
-from tests.streamer.test_web import check_with_promtool
+from tests.core.tasks import TASKS, events
+from tests.streamer.test_web import check_with_promtool, samples
 
 
 def test_eighty_thousand_predictions_with_late_labels_and_garbage(broker, deploy):
@@ -101,3 +102,33 @@ def test_the_demo_feeds_kafka(cli, deploy):
     qhat = app.start()
     assert cli("demo", *app.flags, "--rate", 20_000)[0] == 0
     qhat.reach("qhat_labels_total", 12_000, model="surfaces")
+
+
+def test_every_score_runs_through_shards_and_a_restart_and_unsure_sets_go_to_review(broker, deploy, tmp_path):
+    tables = [
+        f"[models.{json.dumps(name)}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in task.settings.items())
+        for name, task in TASKS.items()
+    ]
+    (tmp_path / "qhat.toml").write_text("shards = 2\nby = 'group'\n" + "".join(tables))
+    app = deploy(flags=["--config", tmp_path / "qhat.toml"])
+    log = {
+        name: [{**event, "model": name} for event in events(name, np.random.default_rng(0), 400, 50)] for name in TASKS
+    }
+    for half in (slice(400), slice(400, None)):
+        app.predict([event for each in log.values() for event in each[half]])
+        qhat = app.start("--labels", app.predictions, "--review", f"{app.output}.review")
+        qhat.reach("qhat_labels_total", sum("label" in event for each in log.values() for event in each[: half.stop]))
+        text = qhat.get("/metrics")[1]
+        qhat.stop()
+    check_with_promtool(text)
+    answers = app.answers()
+    truth = {
+        (event["model"], event["id"]): event["label"] for each in log.values() for event in each if "label" in event
+    }
+    for name, task in TASKS.items():
+        mine = [each for each in answers if each["model"] == name]
+        misses = sum(not task.holds(list(each.values())[2], None, truth[name, each["id"]]) for each in mine)
+        exported = [s.value for s in samples(text) if s.name == "qhat_group_misses_total" and s.labels["model"] == name]
+        assert (len(mine), misses) == (400, sum(exported))
+    unsure = [each for each in answers if "set" in each and len(each["set"]) != 1 and each["model"] != "multilabel"]
+    assert broker.read(f"{app.output}.review") == unsure

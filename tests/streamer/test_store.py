@@ -208,7 +208,7 @@ def test_a_table_on_disk_behaves_like_one_in_memory(steps):
             elif action == "remove":
                 table.remove(id, entry)
             else:
-                entry.truths.append(Truth(None, 0.0, order))
+                entry.truths.append(Truth(None, None, 0.0, order))
                 table.replace(id, entry)
         seen = [(len(t), len(t) and t.oldest(), [t.get(f"é{i}") for i in range(26)]) for t in tables]
         assert seen[0] == seen[1]

@@ -65,3 +65,18 @@ def test_bad_rows_spoil_no_other(replay):
     summary, _, err = replay('label,prediction\n1,2\n1,2,5\n"1,2\n1,abc\nNA,3\n4,\n5,6\n')
     assert (summary["predictions"], summary["labels"], summary["rejected"]) == (3, 2, 4)
     assert "line 3: the row has 3 cells" in err
+
+
+@pytest.mark.parametrize(
+    ("text", "field"),
+    [
+        ("label,logit_a,logit_b\na,2.5,-1\n", "set"),
+        ("Label,Lower,Upper,Horizon,Group\n1,0,2,7,eu\n", "interval"),
+        ('box,label\n"[0, 0, 4, 4]","[1, 1, 5, 5]"\n', "box"),
+        ("answers;label\n['Paris', '7'];7\n", "answers"),
+        ('claims\tlabel\n{"it rains": 0.9}\t[True]\n', "claims"),
+    ],
+)
+def test_tables_of_other_outputs(replay, text, field):
+    summary, (answer,), _ = replay(text)
+    assert (field in answer, summary["labels"], summary["coverage"]) == (True, 1, 1)

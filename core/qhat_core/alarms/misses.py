@@ -1,12 +1,19 @@
 """A sequential test of whether answers miss more often than alpha."""
 
 import math
+from functools import lru_cache
 
 from msgspec import Struct, field
 
 ODDS = (1.5, 2.25, 6.0, 20.0)  # the alternatives, as factors on the odds of a miss: 86, 80, 60 and 31% at alpha 0.1
 LIMIT = 13.0  # of the log likelihood ratio
-_GAINS = tuple(map(math.log, ODDS))
+
+
+@lru_cache(1024)
+def _steps(alpha: float) -> list[tuple[float, float]]:
+    """For each alternative, what a miss adds to the log likelihood ratio and what a hit takes off."""
+    costs = [math.log1p(alpha * (odds - 1)) for odds in ODDS]
+    return [(math.log(odds) - cost, cost) for odds, cost in zip(ODDS, costs, strict=True)]
 
 
 class MissTest(Struct):
@@ -26,10 +33,11 @@ class MissTest(Struct):
             self.hits += 1
             if self.hits < 32:
                 return False
-        for i, odds in enumerate(ODDS):
-            cost = math.log1p(alpha * (odds - 1))
-            total = max(0.0, self.sums[i] - self.hits * cost)
-            self.sums[i] = min(LIMIT, total + _GAINS[i] - cost) if missed else total
+        sums = self.sums
+        for i, (gain, cost) in enumerate(_steps(alpha)):
+            total = sums[i] - self.hits * cost
+            total = (total if total > 0.0 else 0.0) + (gain if missed else 0.0)
+            sums[i] = total if total < LIMIT else LIMIT
         self.hits = 0
         return True
 

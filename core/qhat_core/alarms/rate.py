@@ -1,5 +1,7 @@
 """The present rate of an event, from river's ADWIN."""
 
+from collections.abc import Iterable
+
 from river.drift import ADWIN
 
 _REBUILT = 1024  # the most values that a rebuilt window holds
@@ -14,10 +16,11 @@ class Rate:
     def __init__(self, width: int = 0, mean: float = 0.0) -> None:
         self._rebuild(width, mean)
 
-    def add(self, happened: bool) -> None:
-        self._adwin.update(happened)
-        if self._adwin.drift_detected:  # river would now start from nothing; keep the part after the change
-            self._rebuild(self.width, self._adwin.estimation)
+    def add(self, outcomes: Iterable[bool]) -> None:
+        for happened in outcomes:
+            self._adwin.update(happened)
+            if self._adwin.drift_detected:  # river would now start from nothing; keep the part after the change
+                self._rebuild(self.width, self._adwin.estimation)
 
     @property
     def width(self) -> int:

@@ -8,13 +8,14 @@ from scipy.special import betaincinv
 
 Array = NDArray[np.float64]
 
-BLOCK = 32  # values are tested in blocks of this many
+BLOCK = 64  # values are tested in blocks of this many
 FIRST = 256  # values that place the cuts
 REFERENCE = 2048  # values in the reference period
 LIMIT = 12.0  # of the log likelihood ratio
 _LOW, _HIGH = (0.01, 0.03, 0.1, 0.3), (0.5, 0.7, 0.9, 0.97, 0.99)
 _CLASSES = 16  # the commonest are tested one by one, and the rest together
 _ODDS = np.array([[1.6], [4.0]])  # the alternatives, as factors on a region's odds
+_GAINS = np.log(_ODDS)
 _DOUBT = 1e-3  # the chance that a region's true share is above the bound taken for it
 _MEMORY = 512  # values behind the recent shares
 
@@ -29,7 +30,7 @@ class Shift:
 
     def __init__(self, categorical: bool = False) -> None:
         self.categorical = categorical
-        self.values: list[float] = []  # the block in progress
+        self.values: list[float] = []  # the block in progress, which the caller appends to
         self.growing = True
         self.seen = 0  # values in the reference
         self.cuts: Array = np.empty(0)
@@ -40,9 +41,8 @@ class Shift:
         self.recent: Array = np.empty(0)
         self.evidence = 0.0  # 1 at the limit
 
-    def add(self, value: float) -> bool:
-        """Take a value, and say whether the evidence has changed."""
-        self.values.append(value)
+    def test(self) -> bool:
+        """Take the block in progress if it is full, and say whether it was. Call it after each value past BLOCK."""
         if len(self.values) < (BLOCK if self.seen else FIRST):
             return False
         values, self.values = np.array(self.values, float), []
@@ -90,7 +90,7 @@ class Shift:
 
     def _test(self, values: Array) -> None:
         counts = self._count(values)
-        self.sums = np.minimum(np.maximum(self.sums + counts * np.log(_ODDS) - self.costs, 0), LIMIT)
+        self.sums = np.minimum(np.maximum(self.sums + counts * _GAINS - self.costs, 0), LIMIT)
         self.recent = self.recent + (counts - BLOCK * self.recent) / _MEMORY
         self.evidence = float(self.sums.max()) / LIMIT
         if self.growing:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from qhat_core.alarms.misses import MissTest
 from qhat_core.alarms.rate import Rate
-from qhat_core.alarms.shift import REFERENCE, Shift
+from qhat_core.alarms.shift import BLOCK, REFERENCE, Shift
 
 KINDS = ("coverage_drop", "score_drift", "output_drift")
 _CLEAR = 1 / 3  # an alarm begins when its evidence reaches 1, and lasts until it falls below this
@@ -29,8 +29,8 @@ class Sizes(Struct):
     seen: int = 0
 
     def add(self, size: float) -> None:
-        self.seen += 1
-        self.recent += (size - self.recent) / min(self.seen, _SIZE_MEMORY)
+        self.seen = count = self.seen + 1
+        self.recent += (size - self.recent) / (count if count < _SIZE_MEMORY else _SIZE_MEMORY)
         if self.in_reference < REFERENCE:
             self.in_reference += 1
             self.reference += (size - self.reference) / self.in_reference
@@ -54,26 +54,35 @@ class Watch:
         self.covered = Rate()  # by that threshold
         self._conformal_threshold = conformal_threshold
 
-    def output(self, value: float, top_class: int | None, size: float | None) -> None:
-        """Take what a prediction shows before its label. `size` is None if its answer was unbounded."""
-        if size is not None:
+    def output(self, value: float, top_class: int | None, size: float) -> None:
+        """Take what a prediction shows before its label. `size` is infinite if its answer was unbounded."""
+        if size != math.inf:
             self.sizes.add(size)
         if top_class is not None:
-            self.classes.add(top_class)
-        if self.values.add(value):
+            self.classes.values.append(top_class)
+        values = self.values.values
+        values.append(value)
+        if len(values) >= BLOCK and self.values.test():
+            self.classes.test()
             self._weigh("output_drift", max(self.values.evidence, self.classes.evidence))
 
     def label(self, score: float, covered: bool | None) -> None:
         """Take a score that the calibrator has learned. `covered` is None if its answer was unbounded."""
         if covered is not None and self.misses.add(not covered, self.alpha):
             self._weigh("coverage_drop", self.misses.evidence)
-        if self.threshold != math.inf:
-            self.covered.add(score <= self.threshold)
-        growing = self.scores.growing
-        if self.scores.add(score):
+        scores = self.scores.values
+        scores.append(score)
+        if len(scores) >= BLOCK:
+            self._test_scores(scores)
+
+    def _test_scores(self, scores: list[float]) -> None:
+        growing, threshold = self.scores.growing, self.threshold
+        if self.scores.test():
+            if threshold != math.inf:
+                self.covered.add([score <= threshold for score in scores])
             self._weigh("score_drift", self.scores.evidence)
             refitted = growing and self.scores.evidence < 1 and self.scores.seen.bit_count() == 1
-            if refitted or self.threshold == math.inf:
+            if refitted or threshold == math.inf:
                 self.threshold = self._conformal_threshold()
 
     def seed(
@@ -86,6 +95,11 @@ class Watch:
         self.threshold = self._conformal_threshold()
         if sizes:
             self.sizes = Sizes(sum(sizes) / len(sizes), len(sizes) if self.scores.growing else REFERENCE)
+
+    def forget_scores(self) -> None:
+        """Scores have a new meaning, so their reference period starts again."""
+        self.scores, self.sizes, self.threshold, self.covered = Shift(), Sizes(), math.inf, Rate()
+        self._weigh("score_drift", 0.0)
 
     def distances(self) -> dict[str, float | None]:
         outputs = [each for each in (self.values.distance, self.classes.distance) if each is not None]

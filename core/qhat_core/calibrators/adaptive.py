@@ -1,6 +1,5 @@
 """The `adaptive` method: pooled windows, steered by feedback that is as gentle as the label delay requires."""
 
-import math
 from itertools import islice
 
 import numpy as np
@@ -18,6 +17,7 @@ STILL = 0.25  # what is left of TOP_GAIN and PROPORTION on a still stream, where
 
 class Feedback(Struct):
     delay: float = 0.0  # the running mean of how many predictions late labels are
+    block_delay: float = 0.0  # the same, when the gains were last set
     debt: float = 0.0  # misses allowed, less misses made
     error: float = 0.0  # the same, as a recent rate
     newest: int = 0  # the turn after the newest labelled one
@@ -39,36 +39,43 @@ class Adaptive(Calibrator):
         self.pool = Pool(config.alpha, config.shortest, config.capacity)
         self.feedback = Feedback()
         self._reach = min(config.alpha, 1 - config.alpha)  # of the trim, each way
+        self._set_gains()
 
     def offer(self, turn: int) -> float:
         pool, feedback = self.pool, self.feedback
         if pool.blocks < 2 or len(self.window.scores) < pool.lengths[0]:
             return super().offer(turn)
-        stale = max(0, turn - feedback.newest)
-        fade = min(1.0, (2 * feedback.delay + 4 * pool.block) / (stale + 1))
-        trim = fade * (self._gain() * feedback.debt + PROPORTION * self._vigour() * feedback.error)
-        place = min(max(STEPS * (1 + trim / self._reach), 0.0), 2 * STEPS - 1e-9)
-        curve, step = pool.pooled(stale), math.floor(place)
+        # Comparisons stand in for min and max here and in `learn`, which halves the cost of both.
+        stale = turn - feedback.newest if turn > feedback.newest else 0
+        fresh = 2 * feedback.delay + 4 * pool.block
+        trim = self._gain * feedback.debt + self._proportion * feedback.error
+        place = STEPS + STEPS * (trim if stale < fresh else trim * fresh / stale) / self._reach
+        curve = pool.pooled(stale)
+        if not 0.0 < place < 2 * STEPS:
+            return curve[0 if place <= 0.0 else -1]
+        step = int(place)
         return curve[step] + (place - step) * (curve[step + 1] - curve[step])
 
     def learn(self, score: float, time: float, turn: int, late: int, covered: bool | None) -> None:
         self.window.add(score, time, turn)
         feedback = self.feedback
-        feedback.newest = max(feedback.newest, turn + 1)
+        if turn >= feedback.newest:
+            feedback.newest = turn + 1
         # The memory spans two delays, so that the mean holds steady through a burst.
-        feedback.delay += (late - feedback.delay) / (100 + 2 * feedback.delay)
+        feedback.delay += (late - feedback.delay) / (100.0 + 2.0 * feedback.delay)
         if covered is not None:
-            error = self.config.alpha - (not covered)
-            limit = self._reach / self._gain()
-            feedback.debt = min(max(feedback.debt + error, -limit), limit)
-            feedback.error += (error - feedback.error) / (2 / self._reach + feedback.delay / 2)
+            error = self.config.alpha if covered else self.config.alpha - 1.0
+            debt, limit = feedback.debt + error, self._reach / self._gain
+            feedback.debt = limit if debt > limit else -limit if debt < -limit else debt
+            feedback.error += (error - feedback.error) / (2.0 / self._reach + feedback.delay / 2.0)
         feedback.waiting += 1
         if feedback.waiting >= self.pool.block:
             count = min(feedback.waiting, len(self.window))
             scores = np.fromiter(islice(reversed(self.window.scores), count), float, count)[::-1]
             turns = np.fromiter(islice(reversed(self.window.turns), count), np.int64, count)[::-1]
             self.pool.update(scores, turns, self.window)
-            feedback.waiting = 0
+            feedback.waiting, feedback.block_delay = 0, feedback.delay
+            self._set_gains()
 
     def age(self, now: float, most: float) -> None:
         before = len(self.window)
@@ -84,9 +91,9 @@ class Adaptive(Calibrator):
         scores, turns = np.array(self.window.scores)[:taken], np.array(self.window.turns, np.int64)[:taken]
         self.pool.remember(scores[turns >= 0], turns[turns >= 0])
         self.feedback.newest = max(self.feedback.newest, int(turns.max(initial=-1)) + 1)
+        self._set_gains()
 
-    def _vigour(self) -> float:
-        return STILL + (1 - STILL) * self.pool.unrest
-
-    def _gain(self) -> float:
-        return min(TOP_GAIN * self._reach * self._vigour(), LOOP_GAIN / (self.feedback.delay + 1))
+    def _set_gains(self) -> None:
+        vigour = STILL + (1 - STILL) * self.pool.unrest
+        self._gain = min(TOP_GAIN * self._reach * vigour, LOOP_GAIN / (self.feedback.block_delay + 1))
+        self._proportion = PROPORTION * vigour

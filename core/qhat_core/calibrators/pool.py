@@ -65,7 +65,7 @@ class Pool:
             # Beyond every threshold, a score's size tells no window from another: an outlier must not drown the rest.
             ceiling = max(self.past[1].max(), self.curves[-1, 1])
             gaps = np.minimum(scores, ceiling) - self.past[1][:, :, None]
-            self.losses = self.losses * _DECAY + (np.maximum(gaps, 0) - self.alpha * gaps).sum(axis=2)
+            self.losses = self.losses * _DECAY + (np.maximum(gaps, 0.0) - self.alpha * gaps).sum(axis=2)
             self._measure_unrest(scores)
         self.remember(scores, turns)
         self.redraw(window, everything=not self.blocks)
@@ -102,15 +102,16 @@ class Pool:
 
     def pooled(self, stale: int) -> list[float]:
         """Thresholds by miss rate, when the newest labelled prediction is `stale` predictions old."""
-        horizon = min(HORIZONS - 1, (stale // self.block).bit_length() // 2)
+        horizon = 0 if stale < self.block else min(HORIZONS - 1, (stale // self.block).bit_length() // 2)
         curve = self._pooled.get(horizon)
         if curve is None:
-            losses = self.losses[horizon] + 1e-300
-            prior = np.array(self.lengths) ** (TILT_STILL + (TILT_DRIFTING - TILT_STILL) * self.unrest)
-            with np.errstate(over="ignore"):
-                weights = prior * np.exp(SHARPNESS * (1 - losses / losses.min()))
+            losses, tilt = self.losses[horizon].tolist(), TILT_STILL + (TILT_DRIFTING - TILT_STILL) * self.unrest
+            least = min(losses) + 1e-300
+            weights = [
+                n**tilt * math.exp(SHARPNESS * (1 - loss / least)) for n, loss in zip(self.lengths, losses, strict=True)
+            ]
             points = self.curves.ravel()
             order = (-points).argsort(kind="stable")
-            mass = np.outer(weights / weights.sum(), _MASS).ravel()[order].cumsum()
-            curve = self._pooled[horizon] = points[order[mass.searchsorted(_MARKS)]].tolist()
+            mass = (np.array(weights)[:, None] * _MASS).ravel()[order].cumsum()
+            curve = self._pooled[horizon] = points[order[mass.searchsorted(_MARKS * sum(weights))]].tolist()
         return curve

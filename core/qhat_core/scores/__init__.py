@@ -2,23 +2,29 @@
 
 from qhat_core.errors import Reason, Rejected
 from qhat_core.scores.base import Event, Recipe, Score
-from qhat_core.scores.intervals import Residual
-from qhat_core.scores.sets import Lac
+from qhat_core.scores.boxes import Box
+from qhat_core.scores.intervals import Cqr, Residual, Scaled
+from qhat_core.scores.language import Answers, Claims
+from qhat_core.scores.multilabel import MultiLabel
+from qhat_core.scores.sets import Aps, Lac, Raps
 
-# With no setting, a model gets the first score whose fields its first event carries.
-SCORES: dict[str, type[Score]] = {score.name: score for score in (Lac, Residual)}
+# With no setting, a model gets the first score that suits its first event.
+SCORES: dict[str, type[Score]] = {
+    score.name: score for score in (Lac, Aps, Raps, MultiLabel, Cqr, Scaled, Residual, Box, Answers, Claims)
+}
 OUTPUT_FIELDS = frozenset(field for score in SCORES.values() for field in score.needs)
-EVENT_FIELDS = OUTPUT_FIELDS | {"id", "model", "label"}  # all that the engine reads
+NAME_FIELDS = frozenset(("id", "model", "model_version", "horizon", "group"))
+EVENT_FIELDS = OUTPUT_FIELDS | NAME_FIELDS | {"label"}  # all that the engine reads
 
 
 def choose(event: Event, chosen: str | None) -> str:
     """The score that an event calls for, or else the one chosen by a setting."""
     for score in SCORES.values():
-        if all(event.get(field) is not None for field in score.needs):
+        if score.suits(event):
             return score.name
     if chosen is None:
         raise Rejected(Reason.BAD_OUTPUT, "the event has no usable model output, such as probs or prediction")
     return chosen
 
 
-__all__ = ["EVENT_FIELDS", "OUTPUT_FIELDS", "SCORES", "Event", "Recipe", "Score", "choose"]
+__all__ = ["EVENT_FIELDS", "NAME_FIELDS", "OUTPUT_FIELDS", "SCORES", "Event", "Recipe", "Score", "choose"]

@@ -1,5 +1,6 @@
 """What every score provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -32,18 +33,24 @@ class Score(ABC):
     needs: ClassVar[tuple[str, ...]]  # the fields of an event that it reads
     field: ClassVar[str]  # the field of an answer that holds the region
     discrete: ClassVar[bool]  # whether a region's size is a count
-    settings: ClassVar[tuple[str, ...]] = ()  # those that change its value or its regions
+    settings: ClassVar[tuple[str, ...]] = ()  # those that change its value
+    classifier: ClassVar[bool] = False  # whether each event has one true class
+    ceiling: ClassVar[float] = math.inf  # a score above it is that of a label which no region holds
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         self.config = config
         self.classes = classes
+
+    @classmethod
+    def suits(cls, event: Event) -> bool:
+        return all(event.get(field) is not None for field in cls.needs)
 
     @abstractmethod
     def read(self, id: str, event: Event) -> bytes:
         """Validate and pack the model's output. Raises `Rejected`."""
 
     @abstractmethod
-    def truth(self, label: Any) -> Any:
+    def truth(self, output: bytes, label: Any) -> Any:
         """Validate a label, or raise `Rejected`. None stands for a class that the model never offered."""
 
     @abstractmethod
@@ -54,21 +61,39 @@ class Score(ABC):
     def region(self, output: bytes, qhat: float) -> Any:
         """The labels whose score is at most `qhat`, ready for JSON."""
 
-    @abstractmethod
     def covers(self, output: bytes, truth: Any, qhat: float) -> bool:
         """Whether the region, as printed, holds the truth."""
+        return self.score(output, truth) <= min(qhat, self.ceiling)
 
-    @abstractmethod
-    def size(self, region: Any) -> float:
-        """A count or a width: 0 when empty, infinite when unbounded."""
+    def size(self, output: bytes, region: Any) -> float:
+        """A count or a width that grows with qhat: 0 when empty, infinite when unbounded."""
+        return len(region)
 
     @abstractmethod
     def signals(self, output: bytes) -> tuple[float, int | None]:
         """What to watch for drift before any label: a number, and the predicted class if there is one."""
 
-    def class_of(self, truth: Any) -> str | None:
-        """The class to count a label's coverage under, if the task has classes."""
-        return None
+    def assess(self, output: bytes, qhat: float) -> tuple[Any, float, float, int | None]:
+        """The region, its size and the signals, in one call that a score can make quicker."""
+        region = self.region(output, qhat)
+        return region, self.size(output, region), *self.signals(output)
+
+    def judge(self, output: bytes, truth: Any, qhat: float) -> tuple[float, bool]:
+        """The score, and whether the truth was covered, in one call that a score can make quicker."""
+        return self.score(output, truth), self.covers(output, truth, qhat)
+
+    def crossed(self, output: bytes) -> bool:
+        """Whether the output's quantiles came in the wrong order."""
+        return False
+
+    def cover(self, output: bytes, truth: Any, score: float) -> float:
+        """The first score from `score` up whose region holds the truth.
+
+        Round-off can leave a label just outside the printed region of its own score, and ties would then be lost.
+        """
+        while not self.covers(output, truth, score):
+            score = math.nextafter(score, math.inf)
+        return score
 
     def recipe(self, first: int) -> Recipe:
         return Recipe(self.name, {key: getattr(self.config, key) for key in self.settings}, first)

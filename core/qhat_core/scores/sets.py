@@ -1,6 +1,11 @@
-"""Prediction sets for a classifier."""
+"""Prediction sets for a classifier that picks one class."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any, ClassVar
+
+import numpy as np
 
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
@@ -10,47 +15,156 @@ from qhat_core.scores.base import Event, Score
 from qhat_core.values import name
 
 
-class Lac(Score):
-    """1 - p(true class), which gives the smallest sets on average (Sadinle, Lei and Wasserman 2019)."""
+class ClassScore(Score):
+    """A score for each class that the model offered. A class's `place` is its position among those."""
 
-    name = "lac"
-    needs = ("probs",)
+    needs = ("probs", "logits")
     field = "set"
     discrete = True
+    classifier = True
+    settings: ClassVar[tuple[str, ...]] = ("temperature",)
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
         self._packer = vectors.Packer(classes, config.classes)
 
+    @classmethod
+    def suits(cls, event: Event) -> bool:
+        return any(event.get(field) is not None for field in cls.needs)
+
     def read(self, id: str, event: Event) -> bytes:
+        if event.get("probs") is None and "logits" in event:
+            names, logits = vectors.split(event["logits"], "logits")
+            return self._packer.pack(names, vectors.softmax(np.array(logits, float)).tolist())
         names, values = vectors.split(self.take(event, "probs"), "probs")
-        vectors.check_range(values)
-        vectors.check_total(values, partial=names is not None)
+        vectors.check_distribution(values, partial=names is not None)
         return self._packer.pack(names, values)
 
-    def truth(self, label: Any) -> int | None:
-        return self.classes.find(name(label, "label", Reason.BAD_LABEL))
+    def vector(self, output: bytes) -> tuple[Sequence[int], Sequence[float]]:
+        """The numbers of the classes offered, and their probabilities as given."""
+        return vectors.unpack(output)
+
+    def tempered(self, probs: Sequence[float]) -> Sequence[float]:
+        if self.config.temperature == 1:
+            return probs
+        return vectors.softmax(vectors.logarithms(probs) / self.config.temperature).tolist()  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def scores(self, output: bytes) -> Sequence[float]:
+        """By place."""
+
+    @abstractmethod
+    def worst(self, output: bytes) -> float:
+        """The score of a class that was not offered."""
+
+    def truth(self, output: bytes, label: Any) -> int | None:
+        found = self.classes.index.get(label if type(label) is str else str(label) if type(label) is int else "")
+        return self.classes.find(name(label, "label", Reason.BAD_LABEL)) if found is None else found
+
+    def place(self, output: bytes, truth: int | None) -> int | None:
+        numbers = self.vector(output)[0]
+        return numbers.index(truth) if truth is not None and truth in numbers else None
 
     def score(self, output: bytes, truth: int | None) -> float:
-        numbers, probs = vectors.unpack(output)
-        return 1 - probs[numbers.index(truth)] if truth in numbers else 1.0
+        place = self.place(output, truth)
+        return self.worst(output) if place is None else self.scores(output)[place]
+
+    def names(self, output: bytes, places: list[int]) -> list[str]:
+        """The classes at these places, likeliest first."""
+        numbers, probs = self.vector(output)
+        return [self.classes.names[numbers[i]] for i in sorted(places, key=probs.__getitem__, reverse=True)]
+
+    def kept(self, output: bytes, qhat: float) -> list[int]:
+        return [place for place, score in enumerate(self.scores(output)) if score <= qhat]
 
     def region(self, output: bytes, qhat: float) -> list[str]:
-        numbers, probs = vectors.unpack(output)
-        kept = [i for i, p in enumerate(probs) if 1 - p <= qhat]
-        kept.sort(key=probs.__getitem__, reverse=True)
-        return [self.classes.names[numbers[i]] for i in kept]
+        return self.names(output, self.kept(output, qhat))
 
     def covers(self, output: bytes, truth: int | None, qhat: float) -> bool:
-        return truth in vectors.unpack(output)[0] and self.score(output, truth) <= qhat
+        return self.place(output, truth) is not None and self.score(output, truth) <= qhat
 
-    def size(self, region: list[str]) -> float:
-        return len(region)
+    def judge(self, output: bytes, truth: int | None, qhat: float) -> tuple[float, bool]:
+        place = self.place(output, truth)
+        score = self.worst(output) if place is None else self.scores(output)[place]
+        return score, place is not None and score <= qhat
 
     def signals(self, output: bytes) -> tuple[float, int]:
-        numbers, probs = vectors.unpack(output)
+        numbers, probs = self.vector(output)
         confidence = max(probs)
         return confidence, numbers[probs.index(confidence)]
 
-    def class_of(self, truth: int | None) -> str | None:
-        return None if truth is None else self.classes.names[truth]
+
+class Lac(ClassScore):
+    """1 - p(true class), which gives the smallest sets on average (Sadinle, Lei and Wasserman 2019)."""
+
+    name = "lac"
+
+    def scores(self, output: bytes) -> list[float]:
+        return [1 - p for p in self.tempered(vectors.unpack(output)[1])]
+
+    def worst(self, output: bytes) -> float:
+        return 1.0
+
+    def assess(self, output: bytes, qhat: float) -> tuple[Any, float, float, int | None]:
+        if self.config.temperature != 1:
+            return super().assess(output, qhat)
+        numbers, probs = vectors.unpack(output)
+        names, kept = self.classes.names, [place for place, p in enumerate(probs) if 1.0 - p <= qhat]
+        if len(kept) == 1:
+            top = numbers[kept[0]]
+            return [names[top]], 1, probs[kept[0]], top
+        if not kept:
+            return [], 0, *self.signals(output)
+        kept.sort(key=probs.__getitem__, reverse=True)
+        return [names[numbers[place]] for place in kept], len(kept), probs[kept[0]], numbers[kept[0]]
+
+    def judge(self, output: bytes, truth: int | None, qhat: float) -> tuple[float, bool]:
+        numbers, probs = vectors.unpack(output)
+        if truth is None or truth not in numbers or self.config.temperature != 1:
+            return super().judge(output, truth, qhat)
+        score = 1.0 - probs[numbers.index(truth)]
+        return score, score <= qhat
+
+
+class Aps(ClassScore):
+    """The probability of all likelier classes, plus a random share of the true one's (Romano, Sesia and Candes 2020).
+
+    The share is drawn from the event's id, and is kept in the first 8 bytes of the output.
+    """
+
+    name = "aps"
+    settings: ClassVar[tuple[str, ...]] = (*ClassScore.settings, "randomise", "seed")
+    # Per rank. Without it, classes of probability 0 would tie with the last class before them, and all join its sets.
+    _TIE_BREAK = 1e-13
+
+    def read(self, id: str, event: Event) -> bytes:
+        return blake2b(f"{self.config.seed}:{id}".encode(), digest_size=8).digest() + super().read(id, event)
+
+    def vector(self, output: bytes) -> tuple[Sequence[int], Sequence[float]]:
+        return vectors.unpack(output[8:])
+
+    def penalties(self, ranks: Any) -> Any:
+        """By rank, counting from 0."""
+        return self._TIE_BREAK * ranks
+
+    def scores(self, output: bytes) -> list[float]:
+        probs = np.maximum(self.tempered(self.vector(output)[1]), 0, dtype=float)
+        left_out = int.from_bytes(output[:8]) / 2**64 if self.config.randomise else 0.0
+        order = (-probs).argsort(kind="stable")
+        ranked, scores = probs[order], np.empty(len(probs))
+        scores[order] = ranked.cumsum() - left_out * ranked + self.penalties(np.arange(len(probs)))
+        return scores.tolist()
+
+    def worst(self, output: bytes) -> float:
+        probs = self.vector(output)[1]
+        return max(1.0, sum(probs)) + float(self.penalties(len(probs)))
+
+
+class Raps(Aps):
+    """APS with a penalty for each rank past the first few, against long tails (Angelopoulos et al. 2021)."""
+
+    name = "raps"
+    settings = (*Aps.settings, "raps_penalty", "raps_free")
+
+    def penalties(self, ranks: Any) -> Any:
+        return super().penalties(ranks) + self.config.raps_penalty * np.maximum(ranks + 1 - self.config.raps_free, 0)

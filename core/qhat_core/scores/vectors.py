@@ -2,9 +2,11 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
-from typing import Any
+from struct import Struct
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qhat_core import limits
 from qhat_core.classes import Classes
@@ -13,17 +15,21 @@ from qhat_core.values import name, number
 
 ROUND_OFF = 1e-4  # how far a single probability may lie outside 0..1
 _PLAIN = frozenset((float, int))
+_SPARSE, _NARROW = 1, 2
 Names = tuple[Any, ...] | None  # the keys of a map; None for a list
 
 
 def split(given: Any, field: str) -> tuple[Names, list[float]]:
     """The class names and the finite numbers of a map or list."""
-    if isinstance(given, dict | Mapping):
+    names: Names = None
+    if type(given) is list:
+        values = given
+    elif isinstance(given, (dict, Mapping)):
         names, values = tuple(given), list(given.values())
-    elif isinstance(given, list | tuple):
-        names, values = None, list(given)
     elif isinstance(given, np.ndarray) and given.ndim == 1:
-        names, values = None, given.tolist()
+        values = given.tolist()
+    elif isinstance(given, list | tuple):
+        values = list(given)
     else:
         raise Rejected(Reason.BAD_OUTPUT, f"{field} must be a list or a map of numbers, not {show(given)}")
     if len(values) > limits.CLASSES:
@@ -43,21 +49,37 @@ def check_range(values: list[float]) -> None:
         return
     if low >= 0 and high <= 100 and abs(sum(values) - 100) <= 2:
         raise Rejected(Reason.BAD_OUTPUT, f"probs {show(values)} look like percentages; divide them by 100")
-    raise Rejected(Reason.BAD_OUTPUT, f"probs {show(values)} look like logits; probabilities lie between 0 and 1")
+    raise Rejected(Reason.BAD_OUTPUT, f"probs {show(values)} look like logits; send those as logits, not as probs")
 
 
-def check_total(values: list[float], partial: bool) -> None:
+def check_distribution(values: list[float], partial: bool) -> None:
     """Allow for rounding to two decimals. A `partial` map may leave classes out, as a top five does."""
-    total, slack = sum(values), min(0.1, 0.01 + 0.005 * len(values))
+    total = sum(values)
+    if 0.9999 < total < 1.0001 and min(values) >= 0.0:
+        return
+    check_range(values)
+    slack = min(0.1, 0.01 + 0.005 * len(values))
     if total > 1 + slack or total <= 0 or (total < 1 - slack and not partial):
-        raise Rejected(Reason.BAD_OUTPUT, f"probs must add up to 1, but {show(values)} add up to {total:.4g}")
+        raise Rejected(
+            Reason.BAD_OUTPUT,
+            f"probs must add up to 1 unless the score is multilabel, but {show(values)} add up to {total:.4g}",
+        )
+
+
+def softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    weights: NDArray[np.float64] = np.exp(logits - logits.max())
+    return weights / float(weights.sum())
+
+
+def logarithms(probs: Sequence[float]) -> NDArray[np.float64]:
+    return np.log(np.maximum(probs, 1e-300, dtype=float))
 
 
 class Packer:
     """Packs a vector in the order of the model's classes, so that the order of a map's keys never matters.
 
     The bytes are the values; then, unless they are those of the first classes, a 16-bit number for each class;
-    then one byte that says which of the two it is.
+    then a byte of flags. Over 100 classes, values are kept as the 32-bit floats that such a model computes in.
     """
 
     def __init__(self, classes: Classes, listed: tuple[str, ...]) -> None:
@@ -65,7 +87,7 @@ class Packer:
         self._listed = listed
         self._shape: Names | int = None  # the last event's keys or length, which the next most likely shares
         self._order: list[int] | None = None
-        self._tail = b""
+        self._values, self._tail = Struct(""), b""
 
     def pack(self, names: Names, values: list[float]) -> bytes:
         shape = len(values) if names is None else names
@@ -74,7 +96,7 @@ class Packer:
             self._shape = shape
         if self._order is not None:
             values = [values[i] for i in self._order]
-        return array("d", values).tobytes() + self._tail
+        return self._values.pack(*values) + self._tail
 
     def _list_names(self, count: int) -> Sequence[str]:
         names = self._listed or [str(i) for i in range(count)]
@@ -97,13 +119,19 @@ class Packer:
         numbers = [self._classes.index[name] for name in names]
         order = sorted(range(len(names)), key=numbers.__getitem__)
         self._order = None if order == list(range(len(names))) else order
-        self._tail = b"\0" if max(numbers) < len(names) else array("H", sorted(numbers)).tobytes() + b"\1"
+        flags = _NARROW * (len(names) > 100) | _SPARSE * (max(numbers) >= len(names))
+        self._values = Struct(f"<{len(names)}{'f' if flags & _NARROW else 'd'}")
+        self._tail = (array("H", sorted(numbers)).tobytes() if flags & _SPARSE else b"") + bytes([flags])
 
 
 def unpack(output: bytes) -> tuple[Sequence[int], Sequence[float]]:
     """The class numbers, ascending, and their values."""
-    if output[-1] == 0:
+    if not output[-1]:
         values = array("d", output[:-1])
         return range(len(values)), values
-    end = len(output) // 10 * 8
-    return array("H", output[end:-1]), array("d", output[:end])
+    code: Literal["f", "d"] = "f" if output[-1] & _NARROW else "d"
+    width = 4 if code == "f" else 8
+    if not output[-1] & _SPARSE:
+        return range(len(output) // width), array(code, output[:-1])
+    end = len(output) // (width + 2) * width
+    return array("H", output[end:-1]), array(code, output[:end])

@@ -12,9 +12,11 @@ from qhat_core.calibrators import Calibrator
 from qhat_core.calibrators.adaptive import Adaptive
 from qhat_core.classes import Classes
 from qhat_core.engine import Engine
+from qhat_core.errors import Rejected, SetupError
 from qhat_core.model import Model
 from qhat_core.state import schema
 from qhat_core.state.schema import Key
+from qhat_core.strata import OVERALL
 from qhat_core.totals import ModelTotals
 
 Parts = dict[str, dict[str, dict[int, bytes]]]  # of one model: by kind, stratum and chunk
@@ -37,16 +39,21 @@ def load(engine: Engine, stored: Mapping[Key, bytes]) -> None:
 def _model(engine: Engine, name: str, parts: Parts) -> Model:
     head = decode(parts["model"][""][0], type=schema.ModelPart)
     (names,) = parts["classes"][""].values()
-    model = Model(name, engine.config_of(name), head.natural, Classes(decode(names, type=list[str])))
+    config, classes = engine.config_of(head.identity.model), Classes(decode(names, type=list[str]))
+    try:
+        model = Model(head.identity, config, head.natural, classes, head.tuning)
+    except Rejected as error:
+        raise SetupError(f"the settings do not suit the stored model {name!r}: {error}") from None
     totals = decode(parts["totals"][""][0], type=ModelTotals)
     watch = decode(parts["watch"][""][0], type=schema.WatchPart)
     model.watch.alarms = watch.alarms
     if model.resume(totals, head.recipes):
         same_alpha = head.alpha == model.config.alpha
-        model.since = head.since if same_alpha else totals.predictions
+        model.since = head.since if same_alpha and head.by == config.by else totals.predictions
         _watch(model.watch, watch, parts, same_alpha)
         for stratum in parts["calibrator"]:
-            _calibrator(model.calibrator(stratum), parts, stratum, same_alpha)
+            if stratum.partition(":")[0] in (OVERALL, config.by):
+                _calibrator(model.strata.get(stratum), parts, stratum, same_alpha)
     return model
 
 
@@ -94,5 +101,5 @@ def _calibrator(calibrator: Calibrator, parts: Parts, stratum: str, same_alpha: 
         for array in schema.POOL_ARRAYS:
             setattr(pool, array, np.array(stored.arrays[array], float))
     elif part.feedback:
-        calibrator.feedback.delay = part.feedback.delay
+        calibrator.feedback.delay = calibrator.feedback.block_delay = part.feedback.delay
     calibrator.recall()

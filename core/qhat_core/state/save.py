@@ -54,14 +54,24 @@ class Saver:
 
     @staticmethod
     def _same_windows(model: Model, saved: dict[str, tuple[Window, int, int]]) -> bool:
-        now = model.calibrators
+        now = model.strata.calibrators
         return all(stratum in now and now[stratum].window is window for stratum, (window, _, _) in saved.items())
 
     def _of_model(self, model: Model, saved: dict[str, tuple[Window, int, int]]) -> Iterator[Change]:
         name, watch = model.name, model.watch
         yield (
             ("model", name, "", 0),
-            encode(schema.ModelPart(model.natural, model.recipes, model.config.alpha, model.since)),
+            encode(
+                schema.ModelPart(
+                    model.identity,
+                    model.natural,
+                    model.recipes,
+                    model.config.alpha,
+                    model.config.by,
+                    model.since,
+                    model.tuning,
+                )
+            ),
         )
         yield ("totals", name, "", 0), encode(model.totals)
         known = self.parts.get(("classes", name, "", len(model.classes.names))) if saved else None
@@ -81,7 +91,7 @@ class Saver:
                 ("shift", name, detector, 0),
                 encode(schema.ShiftPart(shift.growing, shift.seen, shift.evidence, arrays)),
             )
-        for stratum, calibrator in model.calibrators.items():
+        for stratum, calibrator in model.strata.calibrators.items():
             window = calibrator.window
             now = window, window.added - len(window), window.added
             if saved.get(stratum) != now:

@@ -12,7 +12,9 @@ from msgspec import Struct
 from qhat_core.alarms.misses import MissTest
 from qhat_core.alarms.watch import Alarm, Sizes
 from qhat_core.calibrators.adaptive import Feedback
+from qhat_core.identity import Identity
 from qhat_core.scores import Recipe
+from qhat_core.temperature import Tuning
 from qhat_core.totals import StreamTotals
 
 VERSION = 1
@@ -29,10 +31,13 @@ class EnginePart(Struct):
 
 
 class ModelPart(Struct):
+    identity: Identity
     natural: str  # the score that the model's first event called for
     recipes: list[Recipe]
     alpha: float
+    by: str | None
     since: int
+    tuning: Tuning | None
 
 
 class WatchPart(Struct):

@@ -49,7 +49,7 @@ class Shard(ExitStack):
             state_end,
         )
         topics.check_shards(journal.shards)
-        limit = int(client.config(topics.output)["max.message.bytes"])
+        limit = min(int(client.config(name)["max.message.bytes"]) for name in (topics.output, topics.review) if name)
         self._step = Step(settings, topics, (journal.waiting, journal.settled), limit)
         self._engine = self._step.engine
         journal.open(self._engine)

@@ -42,6 +42,8 @@ class Step:
         if len(value) > self._answer_limit:
             raise Rejected(Reason.TOO_LARGE, f"the answer has {len(value):,} bytes, more than the output topic takes")
         self.messages.append(Message(self._topics.output, answer.id.encode(), value))
+        if self._topics.review and answer.automated is False:
+            self.messages.append(Message(self._topics.review, answer.id.encode(), value))
 
     def refuse(self, origin: Origin, error: Rejected, value: bytes | None) -> None:
         self.engine.count_rejected(error)

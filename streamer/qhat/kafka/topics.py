@@ -25,11 +25,12 @@ class Topics:
         self.inputs = sorted(self.predictions | self.labels)
         self.output = options.output
         self.dead_letters = options.dead_letters or f"{self.output}.dead-letters"
+        self.review = options.review
         self.group = f"qhat.{self.output}"
         self.members = f"{self.group}.members"  # the group that deals out shards; `group` holds the input offsets
         self.state = f"{self.output}.state"
         self.routed = f"{self.output}.routed"
-        own = [self.output, self.dead_letters, self.state, self.routed]
+        own = [self.output, self.dead_letters, self.state, self.routed, *filter(None, [self.review])]
         for name in (*self.inputs, *own):
             require(bool(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name)), f"{name!r} is not a legal name for a topic")
         for name in own:
@@ -43,6 +44,8 @@ class Topics:
             self.dead_letters: (None, {}),
             self.state: (self.shards, _COMPACTED),
         }
+        if self.review:
+            own[self.review] = (None, _LARGE)
         if self.shards > 1:
             own[self.routed] = (
                 self.shards**2,

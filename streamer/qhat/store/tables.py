@@ -21,12 +21,14 @@ class NotedTable(Table):
         super().__init__()
         self.changes = changes
 
-    def append(self, id: str, entry: Entry) -> None:
+    def append(self, id: str, entry: Entry) -> int:
         self._entries[id] = entry
         if self.changes is not None:
             self.changes[id] = entry
+        return len(self._entries)
 
-    replace = append
+    def replace(self, id: str, entry: Entry) -> None:
+        self.append(id, entry)
 
     def remove(self, id: str, entry: Entry) -> None:
         del self._entries[id]
@@ -59,13 +61,14 @@ class SpillingTable(NotedTable):
         entry = self._entries.get(id)
         return self._disk.get(id) if entry is None and self._disk else entry
 
-    def append(self, id: str, entry: Entry) -> None:
-        super().append(id, entry)
+    def append(self, id: str, entry: Entry) -> int:
+        NotedTable.append(self, id, entry)
         self._appended += 1
         self._bytes += _OVERHEAD + (len(entry.issued[-1].output or b"") if entry.issued else 0)
         if self._appended >= _SPILL or self._bytes > self._memory // 8:
             self._spill(len(self._entries) - self._memory * self._appended // self._bytes)
             self._appended = self._bytes = 0
+        return len(self._entries) + (self._disk.count if self._disk else 0)
 
     def replace(self, id: str, entry: Entry) -> None:
         if id in self._entries or not self._disk:

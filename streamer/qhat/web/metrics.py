@@ -31,7 +31,11 @@ def _shares(label: str, of: Callable[[Report], Mapping[str, Share]]) -> list[Spe
     def reading(field: str) -> Callable[[Report], Any]:
         return lambda report: {(key,): getattr(share, field) for key, share in of(report).items()}
 
+    def thresholds(report: Report) -> Any:
+        return {(key,): report.thresholds.get(key) for key in of(report) if report.by == label}
+
     return [
+        Spec(GAUGE, f"{label}_threshold", f"The threshold of a {label}, when calibrating by it.", thresholds, (label,)),
         Spec(COUNTER, f"{label}_labels", f"Joined labels, by {label}.", reading("labels"), (label,)),
         Spec(COUNTER, f"{label}_misses", f"Misses, by {label}.", reading("misses"), (label,)),
         Spec(
@@ -44,6 +48,10 @@ def _shares(label: str, of: Callable[[Report], Mapping[str, Share]]) -> list[Spe
     ]
 
 
+def _uncalibrated(report: Report) -> int | None:
+    return sum(threshold is None for threshold in report.thresholds.values()) if report.by else None
+
+
 PER_MODEL: list[Spec[Report]] = [
     Spec(COUNTER, "predictions", "Predictions answered, repeats aside.", lambda r: r.totals.predictions),
     Spec(COUNTER, "labels", "Labels joined to a prediction.", lambda r: r.totals.coverage.labels),
@@ -51,12 +59,14 @@ PER_MODEL: list[Spec[Report]] = [
     Spec(GAUGE, "coverage", "Share of the last 1,000 labels that were covered.", lambda r: r.totals.coverage.lately),
     Spec(GAUGE, "target_coverage", "One minus alpha.", lambda r: r.target),
     Spec(GAUGE, "threshold", "The current qhat. Absent while warming up.", lambda r: r.threshold),
-    Spec(GAUGE, "warming_up", "1 while there are too few labels for a threshold.", lambda r: r.threshold is None),
+    Spec(
+        GAUGE,
+        "warming_up",
+        "1 while there are too few labels for a threshold.",
+        lambda r: r.threshold is None and not r.unreachable,
+    ),
     Spec(HISTOGRAM, "set_size", "Classes in a set, or the width of a bounded interval.", lambda r: r.totals.sizes),
     Spec(COUNTER, "empty_sets", "Answers of size 0.", lambda r: r.totals.sizes.counts[0]),
-    Spec(
-        COUNTER, "single_label_sets", "Sets of one class.", lambda r: r.totals.sizes.counts[1] if r.discrete else None
-    ),
     Spec(COUNTER, "warming_up_answers", "Answers given while warming up.", lambda r: r.totals.warming_up),
     Spec(GAUGE, "pending_predictions", "Predictions that wait for a label.", lambda r: r.totals.pending),
     Spec(COUNTER, "expired_predictions", "Predictions whose label did not come in time.", lambda r: r.totals.expired),
@@ -103,6 +113,41 @@ PER_MODEL: list[Spec[Report]] = [
         lambda r: r.size_ratio,
     ),
     *_shares("class", lambda r: r.totals.classes),
+    *_shares("group", lambda r: r.totals.groups),
+    Spec(GAUGE, "warming_up_strata", "Classes or groups with too few labels for a threshold.", _uncalibrated),
+    Spec(
+        GAUGE,
+        "unreachable",
+        "1 while too few outputs hold a correct answer to meet the target.",
+        lambda r: r.unreachable,
+    ),
+    Spec(
+        COUNTER,
+        "crossed_quantiles",
+        "Predictions with lower above upper.",
+        lambda r: r.totals.crossed if r.score == "cqr" else None,
+    ),
+]
+
+PER_CLASSIFIER: list[Spec[Report]] = [
+    Spec(
+        COUNTER, "single_label_sets", "Sets of one class, which need no review.", lambda r: r.totals.automated_answers
+    ),
+    Spec(COUNTER, "single_label_labels", "Labels of single-label sets.", lambda r: r.totals.automated.labels),
+    Spec(COUNTER, "single_label_misses", "Single-label sets that were wrong.", lambda r: r.totals.automated.misses),
+    Spec(
+        GAUGE,
+        "automated_share",
+        "The share of single-label sets in about the last 1,000 answers.",
+        lambda r: r.totals.automated_lately,
+    ),
+    Spec(
+        GAUGE,
+        "automated_error_rate",
+        "The share of wrong ones in about the last 200 that were labelled.",
+        lambda r: 1 - r.totals.automated.lately if r.totals.automated.labels else None,
+    ),
+    Spec(GAUGE, "temperature", "What the logits are divided by.", lambda r: r.temperature),
 ]
 
 PER_SHARD: list[Spec[ShardView]] = [
@@ -151,5 +196,7 @@ class BoardCollector(Collector):
         models = [((name, *shard), each) for shard, view in shards for name, each in view.reports.items()]
         for of_model in PER_MODEL:
             yield _family(of_model, ("model", "shard"), models)
+        for of_model in PER_CLASSIFIER:
+            yield _family(of_model, ("model", "shard"), (each for each in models if each[1].classifier))
         for of_shard in PER_SHARD:
             yield _family(of_shard, ("shard",), shards)

@@ -1,0 +1,67 @@
+"""A model's calibrators: one over all its scores, and with `by` one for each class or group (Vovk 2012)."""
+
+import math
+from collections.abc import Sequence
+
+from qhat_core import limits
+from qhat_core.calibrators import METHODS, Calibrator
+from qhat_core.classes import Classes
+from qhat_core.config import ModelConfig
+from qhat_core.totals import OTHER
+
+OVERALL = ""
+NO_GROUP = "(none)"
+
+
+class Strata:
+    """A stratum is named `class:NAME` or `group:NAME`. One with too few labels offers an infinite threshold."""
+
+    def __init__(self, config: ModelConfig, classes: Classes) -> None:
+        self.config = config
+        self.calibrators: dict[str, Calibrator] = {}
+        self.overall = self.get(OVERALL)
+        self._classes = classes
+        self._by_class: list[float] = []  # as offered at `_turn`
+        self._turn = -1
+
+    def get(self, stratum: str) -> Calibrator:
+        if stratum not in self.calibrators:
+            self.calibrators[stratum] = METHODS[self.config.method](self.config)
+        return self.calibrators[stratum]
+
+    def of_group(self, group: str | None) -> str:
+        """Groups past the limit share one stratum."""
+        stratum = f"group:{group or NO_GROUP}"
+        return stratum if stratum in self.calibrators or len(self.calibrators) <= limits.GROUPS else f"group:{OTHER}"
+
+    def offer(self, stratum: str, turn: int, now: float) -> float:
+        calibrator = self.get(stratum)
+        if self.config.window_age is not None:
+            calibrator.age(now, self.config.window_age)
+        return calibrator.offer(turn)
+
+    def offer_by_class(self, turn: int, now: float) -> Sequence[float]:
+        """A threshold per class. With K classes all are asked every K turns, which costs one offer per prediction."""
+        names = self._classes.names
+        rounded = turn - turn % len(names)
+        if rounded != self._turn or len(self._by_class) != len(names):
+            found = [self.calibrators.get(f"class:{name}") for name in names]
+            if self.config.window_age is not None and turn == rounded:
+                for calibrator in filter(None, found):
+                    calibrator.age(now, self.config.window_age)
+            self._by_class = [math.inf if each is None else each.offer(rounded) for each in found]
+            self._turn = rounded
+        return self._by_class
+
+    def learned(self, number: int) -> None:
+        """The calibrator of this class has changed."""
+        if number < len(self._by_class):
+            self._by_class[number] = self.calibrators[f"class:{self._classes.names[number]}"].offer(self._turn)
+
+    def forget_offers(self) -> None:
+        """Any of the calibrators may have changed."""
+        self._by_class = []
+
+    def thresholds(self, turn: int) -> dict[str, float]:
+        """Of each class or group that has a calibrator."""
+        return {key.partition(":")[2]: each.offer(turn) for key, each in self.calibrators.items() if key != OVERALL}
