@@ -11,8 +11,8 @@ def _fold(name: str) -> str:
     """What is left of a name without the differences that spreadsheets and languages introduce."""
     text = name.strip().casefold()
     with suppress(ValueError):
-        if "." in text and float(text).is_integer():
-            return str(int(float(text)))
+        if "." in text:
+            return repr(float(text)).removesuffix(".0")
     return {"true": "1", "false": "0"}.get(text, text)
 
 

@@ -48,6 +48,7 @@ class ModelConfig:
     raps_free: int = setting(2, "for raps, how many classes cost nothing")
     temperature: float = setting(1.0, "divide a classifier's logits by this")
     fit_temperature: bool = setting(False, "fit the temperature on the first labels, and calibrate on later ones")
+    default_label: str | None = setting(None, "the label that silence means; all labels are then learned at max_wait")
     max_series: int = setting(
         50, "how many classes, and groups, get coverage metrics of their own; the rest share one series"
     )
@@ -64,6 +65,7 @@ class ModelConfig:
         require(1e-3 <= self.temperature <= 1e3, "temperature must lie between 0.001 and 1000")
         require(0 <= self.raps_penalty <= 1e3, "raps_penalty must lie between 0 and 1000")
         require(0 <= self.raps_free <= limits.CLASSES, f"raps_free must lie between 0 and {limits.CLASSES:,}")
+        require(self.default_label != "", "default_label is empty")
         require(abs(self.seed) < 2**63, "seed must fit in 64 bits")
         require(0 <= self.max_series <= limits.CLASSES, f"max_series must lie between 0 and {limits.CLASSES:,}")
         require(len(self.classes) <= limits.CLASSES, f"classes has more than the limit of {limits.CLASSES:,} names")
@@ -88,9 +90,11 @@ class JoinConfig:
     model: str = setting("default", "the model of predictions that name none")
     max_wait: Seconds = setting(7 * 86400.0, "how long a prediction waits for its label, or a label for its prediction")
     max_pending: int = setting(10_000_000, "how many ids may wait; beyond it the oldest expire")
+    retire_after: Seconds = setting(30 * 86400.0, "drop a model that has had no prediction for this long")
     max_settled: int = setting(100_000, "how many labelled ids are remembered, to recognise repeats")
 
     def __post_init__(self) -> None:
         require(self.max_wait > 0, "max_wait must be more than 0")
+        require(self.retire_after > 0, "retire_after must be more than 0")
         require(self.max_pending > 0, "max_pending must be at least 1")
         require(self.max_settled > 0, "max_settled must be at least 1")

@@ -7,6 +7,7 @@ Invariants:
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -61,6 +62,8 @@ class Engine:
         self.models: dict[str, Model] = {}
         self.totals = StreamTotals()
         self.now = 0.0
+        self.retiring = True
+        self._round = min(3600.0, join.retire_after / 10)  # seconds between looks for idle models
         self.touched: set[str] = set()  # models that have changed since a caller last cleared this
 
     def config_of(self, model: str) -> ModelConfig:
@@ -69,12 +72,15 @@ class Engine:
     def advance(self, time: float) -> None:
         """Move the clock forward, never back, and expire what has waited too long."""
         if time > self.now:
-            self.now = time
+            before, self.now = self.now, time
+            if time // self._round != before // self._round and self.retiring:
+                self._expire_due()
+                self._retire()
         if self.now > self.join.deadline:
             self._expire_due()
 
-    def predict(self, event: Event) -> Answer:
-        """Answer a prediction, or raise `Rejected`."""
+    def predict(self, event: Event, time: float | None = None) -> Answer:
+        """Answer a prediction, or raise `Rejected`. `time`, here and in `learn`, only measures label delay."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
         group = optional(event, "group") if "group" in event else None
         model, output = self._read(id, event)
@@ -84,7 +90,7 @@ class Engine:
                 return model.repeat(id, event, issued)
         self.totals.predictions += 1
         now = self.now
-        answer, issued = model.issue(id, output, group, now, now)
+        answer, issued = model.issue(id, output, group, now if time is None else time, now)
         entry.issued.append(issued)
         if entry.truths:
             self._use_early_label(id, entry, issued)
@@ -94,10 +100,10 @@ class Engine:
             self._expire_due()
         return answer
 
-    def learn(self, event: Event, origin: Any = None) -> None:
+    def learn(self, event: Event, origin: Any = None, time: float | None = None) -> None:
         """Take a label, or raise `Rejected`."""
         id = name(event.get("id"), "id", Reason.BAD_ID)
-        truth = Truth(None, None, self.now, check_label(event.get("label")))
+        truth = Truth(None, None, self.now if time is None else time, check_label(event.get("label")))
         if len(event) > 2:
             truth.model, truth.horizon = optional(event, "model"), optional(event, "horizon")
         entry, home = self._find(id)
@@ -107,7 +113,11 @@ class Engine:
                 return
         mine = entry.issued
         if truth.model or truth.horizon:
-            mine = [issued for issued in mine if truth.is_for(self.models[issued.model].identity)]
+            mine = [
+                issued
+                for issued in mine
+                if issued.model in self.models and truth.is_for(self.models[issued.model].identity)
+            ]
         if mine:
             self._judge_all(mine, truth)
         else:
@@ -123,7 +133,8 @@ class Engine:
         for event in examples:
             try:
                 model, output = self._read(name(event.get("id"), "id", Reason.BAD_ID), event)
-                truth = model.score.truth(output, check_label(event.get("label")))
+                label = event.get("label")
+                truth = model.score.truth(output, check_label(model.silence if label is None else label))
                 by_model.setdefault(model, []).append(Example(output, truth, optional(event, "group")))
             except Rejected as error:
                 refuse(event, error)
@@ -200,7 +211,10 @@ class Engine:
 
     def _judge(self, issued: Issued, truth: Truth) -> None:
         model = self.models[issued.model]
-        model.judge(issued, truth.value, truth.time, self.now)
+        if model.silence is None:
+            model.judge(issued, truth.value, truth.time, self.now)
+        else:  # spoken labels come sooner than silent ones, so to learn them now would bias the window
+            model.check(issued, truth.value)
         truth.used, truth.origin = True, None
         self.touched.add(model.name)
         if model.watch.changes:
@@ -213,12 +227,33 @@ class Engine:
     def _expire(self, entry: Entry) -> None:
         for issued in entry.issued:
             if issued.output is not None:
-                self.models[issued.model].expire()
-                self.touched.add(issued.model)
+                self._settle(self.models[issued.model], issued, entry)
         for truth in entry.truths:
             if not truth.used:
                 self.totals.early_labels -= 1
                 self.totals.unmatched_labels += 1
+
+    def _settle(self, model: Model, issued: Issued, entry: Entry) -> None:
+        """The wait is over. If it was cut short for lack of room, silence means nothing, so no label counts."""
+        truth = entry.truth_for(model.identity)
+        self.touched.add(model.name)
+        if entry.time + self.join.config.max_wait < self.now and (truth or model.silence is not None):
+            with suppress(Rejected):
+                model.judge(
+                    issued, truth.value if truth else model.silence, truth.time if truth else self.now, self.now
+                )
+                model.totals.default_labels += truth is None
+                self._announce(model)
+                return
+        model.expire()
+
+    def _retire(self) -> None:
+        idle_since = self.now - self.join.config.retire_after
+        for key, model in list(self.models.items()):
+            if model.last and model.last < idle_since and not model.totals.pending and not model.seeded:
+                del self.models[key]
+                self.touched.add(key)
+                self.totals.retired += 1
 
     def _announce(self, model: Model) -> None:
         while model.watch.changes:

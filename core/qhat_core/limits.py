@@ -4,6 +4,7 @@ EVENT_BYTES = 4 * 1024 * 1024
 CLASSES = 50_000
 MODELS = 1_000
 GROUPS = 1_000  # calibrated apart in one model; later ones share a calibration
+ROWS = 10_000  # in one message
 PARTS = 1_000  # sampled answers, or claims, in one event
 LABEL_BYTES = 64 * 1024
 NAME_BYTES = 500  # an id, or the name of a model, group or class

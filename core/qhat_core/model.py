@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from zlib import crc32
 
+import jiter
+
 from qhat_core import shaping, temperature
 from qhat_core.alarms import Watch
 from qhat_core.answer import Answer
@@ -60,7 +62,20 @@ class Model:
         self._shaped = classifier and (config.by == "class" or config.never_empty or config.p_values)
         tags = {"model_version": identity.version, "horizon": identity.horizon}
         self._tags = {key: value for key, value in tags.items() if value} or None
+        self.last: float | None = None  # when it last predicted
+        self.seeded = False  # from a calibration set, which retiring the model would lose
+        self.silence = self._default_label()
         self._former: dict[int, Score] = {}
+
+    def _default_label(self) -> Any:
+        if self.config.default_label is None or self.score.classifier:
+            return self.config.default_label
+        try:
+            return jiter.from_json(self.config.default_label.encode())
+        except ValueError:
+            raise Rejected(
+                Reason.BAD_OUTPUT, f"default_label {show(self.config.default_label)} is no label for {self.score.name}"
+            ) from None
 
     def resume(self, totals: ModelTotals, recipes: list[Recipe]) -> bool:
         """Take over a stored model's history, and say whether its scores are of the present kind."""
@@ -75,7 +90,7 @@ class Model:
     def issue(self, id: str, output: bytes, group: str | None, time: float, now: float) -> tuple[Answer, Issued]:
         """Answer a new prediction, made at `time`."""
         totals, score, config = self.totals, self.score, self.config
-        turn, stratum = totals.predictions, OVERALL
+        turn, stratum, self.last = totals.predictions, OVERALL, now
         if config.by or config.window_age:
             stratum = self.strata.of_group(group) if config.by == "group" else OVERALL
             qhat = self.strata.offer(stratum, turn, now)
@@ -172,6 +187,10 @@ class Model:
         if self.tuning and self.tuning.fitted is None:
             self._tune([Example(output, truth, None)], temperature.LABELS)
 
+    def check(self, issued: Issued, label: Any) -> None:
+        """Raise `Rejected` now if `judge` would later."""
+        self._score_at(issued.turn).truth(issued.output or b"", label)
+
     def _stratum(self, example: Example) -> str:
         if self.config.by == "class" and example.truth is not None:
             return f"class:{self.classes.names[example.truth]}"
@@ -205,6 +224,7 @@ class Model:
 
     def calibrate(self, examples: Sequence[Example]) -> None:
         """Fill the windows from a calibration set, for which no answers are issued."""
+        self.seeded = True
         if self.tuning and self.tuning.fitted is None:
             step = max(2, len(examples) // temperature.LABELS)  # evenly through the set, which may be sorted
             self._tune(examples[::step], 0)

@@ -86,6 +86,7 @@ class ModelTotals(Struct):
     automated_answers: int = 0
     automated_lately: float = 0.0  # their share of about the last 1,000 answers
     crossed: int = 0
+    default_labels: int = 0
     predictions: int = 0
     warming_up: int = 0
     repeats: int = 0
@@ -117,4 +118,6 @@ class StreamTotals(Struct):
     unmatched_labels: int = 0
     duplicate_labels: int = 0
     lost_input: int = 0  # offsets that Kafka deleted before they were read
+    filtered: int = 0
+    retired: int = 0
     rejected: dict[str, int] = field(default_factory=dict)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import MISSING
 from importlib.metadata import version
-from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_origin
+from typing import Any, NamedTuple, NoReturn, get_origin
 
 from qhat import options, settings
 from qhat_core.config import JoinConfig, Seconds
@@ -20,18 +20,30 @@ class Command(NamedTuple):
     module: str  # has main(settings, **operands) -> int
     help: str
     groups: tuple[type, ...]
-    operands: tuple[tuple[str, str], ...] = ()
+    operands: tuple[tuple[str, str], ...] = ()  # a name, ending in ? if it is optional, and its help
 
 
-_ENGINE = (*settings.PER_MODEL, JoinConfig, options.FileOptions, options.StoreOptions)
+_ENGINE = (*settings.PER_MODEL, JoinConfig, options.MappingOptions, options.FileOptions, options.StoreOptions)
 _KAFKA = (options.BrokerOptions, options.TopicOptions)
 COMMANDS = {
-    "run": Command("qhat.commands.run", "answer predictions from Kafka", (*_KAFKA, options.RunOptions, *_ENGINE)),
+    "run": Command(
+        "qhat.commands.run",
+        "answer predictions from Kafka",
+        (*_KAFKA, options.RunOptions, *_ENGINE, options.RegistryOptions),
+    ),
     "replay": Command(
         "qhat.commands.replay",
         "run the same engine over a file",
         (options.ReplayOptions, *_ENGINE),
-        (("file", "an event log (JSON Lines) or a table (CSV), gzipped or not"),),
+        (
+            ("file", "an event log (JSON Lines) or a table (CSV, TSV, Parquet); - is standard input"),
+            ("label_file?", "the labels, if they are in a file of their own"),
+        ),
+    ),
+    "check": Command(
+        "qhat.commands.check",
+        "show how the settings read a sample of the topics, and what to change",
+        (*_KAFKA, options.CheckOptions, *_ENGINE, options.RegistryOptions),
     ),
     "demo": Command(
         "qhat.commands.demo",
@@ -48,12 +60,21 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_flag(parser: argparse.ArgumentParser, name: str, hint: Any, default: Any, help: str) -> None:
     flag = "--" + name.replace("_", "-")
+    if hint == options.Secret:
+        return
+    if get_origin(hint) is dict:
+        parser.add_argument(flag, action="append", metavar="KEY=VALUE", help=help)
+        return
     if hint is bool:
         parser.add_argument(flag, action=argparse.BooleanOptionalAction if default else "store_true", help=help)
         return
     if default not in (None, (), "", MISSING):
-        help += f" (default: {default / 86400:g}d)" if hint == Seconds else f" (default: {default})"
-    choices = [choice for each in (hint, *get_args(hint)) if get_origin(each) is Literal for choice in get_args(each)]
+        help += (
+            f" (default: {default / 86400:g}d)"
+            if hint == Seconds
+            else f" (default: {','.join(default) if isinstance(default, tuple) else default})"
+        )
+    choices = settings.choices_of(hint)
     metavar = "|".join(choices) or ("A[,B]" if hint == tuple[str, ...] else name.rsplit("_")[-1].upper())
     parser.add_argument(flag, metavar=metavar, help=help.replace("%", "%%"))
 
@@ -72,7 +93,10 @@ def parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         for operand, help in command.operands:
-            sub.add_argument(operand, metavar=operand.upper(), help=help)
+            bare = operand.rstrip("?")
+            sub.add_argument(
+                bare, metavar=bare.upper(), help=help, nargs="?" if bare != operand else None, default=None
+            )
         sub.add_argument("--config", metavar="FILE", help="a TOML file of settings")
         for group in command.groups:
             for described in settings.describe(group):
@@ -90,13 +114,15 @@ def _run(argv: Sequence[str] | None) -> int:
     if unknown:
         word = unknown[0].split("=")[0]
         groups = COMMANDS[flags["command"]].groups if flags["command"] else ()
+        if settings.known(*settings.GROUPS).get(key := word.lstrip("-").replace("-", "_")) == options.Secret:
+            raise SetupError(f"a command line is no place for a secret; set QHAT_{key.upper()} or {word}-file")
         close = difflib.get_close_matches(word, ["--" + key.replace("_", "-") for key in settings.known(*groups)], 1)
         raise SetupError(f"{word} is not an option here; " + (f"did you mean {close[0]}?" if close else "see --help"))
     command = COMMANDS[flags["command"]]
     given = settings.load(flags, os.environ)
     for group in command.groups:  # refuse a wrong value before the slow imports
         given.get(group)
-    operands = {operand: flags[operand] for operand, _ in command.operands}
+    operands = {operand.rstrip("?"): flags[operand.rstrip("?")] for operand, _ in command.operands}
     return int(importlib.import_module(command.module).main(given, **operands))
 
 

@@ -12,19 +12,16 @@ from qhat_core.scores import OUTPUT_FIELDS
 encode = msgspec.json.Encoder().encode
 
 
-def decode(data: bytes | None) -> dict[str, Any]:
-    """One JSON object. NaN is let through, so that it is refused by name, and only where it matters."""
+def decode(data: bytes | None) -> Any:
+    """One JSON value. NaN is let through, so that it is refused by name, and only where it matters."""
     if not data:
         raise Rejected(Reason.MALFORMED, "the message is empty")
     if len(data) > limits.EVENT_BYTES:
         raise Rejected(Reason.TOO_LARGE, "the event is larger than the limit of 4 MiB")
     try:
-        event = jiter.from_json(data, allow_inf_nan=True, cache_mode="keys")
+        return jiter.from_json(data, allow_inf_nan=True, cache_mode="keys")
     except ValueError as error:
         raise Rejected(Reason.MALFORMED, f"not JSON in UTF-8: {error}") from None
-    if not isinstance(event, dict):
-        raise Rejected(Reason.MALFORMED, f"an event is a JSON object, not {show(event)}")
-    return event
 
 
 def parts(event: dict[str, Any]) -> tuple[bool, bool]:

@@ -4,9 +4,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from qhat.decode import parts
 from qhat.files import Source
-from qhat.options import CalibrationOptions, FileOptions
+from qhat.options import CalibrationOptions
 from qhat.settings import Settings
 from qhat_core.config import JoinConfig, ModelConfig
 from qhat_core.engine import Engine, Notice
@@ -46,7 +45,7 @@ class Calibration:
         bad: list[str] = []
 
         def refuse(event: Event, error: Rejected) -> None:
-            bad.append(f"line {event['line']}: {error}")
+            bad.append(f"{event['where']}: {error}")
 
         rows = list(read_examples(path, self._settings, model, refuse))
         chosen, unread = [row for row in rows if wanted(row)], len(bad)
@@ -64,22 +63,26 @@ def read_examples(
     """A file's outputs, each with its label, whether the label is in the same row or in another."""
     outputs: dict[tuple[str, Identity], dict[str, Any]] = {}
     labels: dict[str, Entry] = {}
-    with Source(path, settings.get(FileOptions)) as source:
-        for line, event in source.rows():
+    with Source(path, settings) as source:
+        for where, pair in source.rows():
             try:
-                if isinstance(event, Rejected):
-                    raise event
-                predicted, labelled = parts(event)
-                id = name(event.get("id", f"line {line}"), "id", Reason.BAD_ID)
-                named, horizon = optional(event, "model"), optional(event, "horizon")
-                identity = Identity(named or model, optional(event, "model_version"), horizon)
+                if isinstance(pair, Rejected):
+                    raise pair
+                if event := pair.prediction:
+                    id = name(event.get("id", where), "id", Reason.BAD_ID)
+                    identity = Identity(
+                        optional(event, "model") or model, optional(event, "model_version"), optional(event, "horizon")
+                    )
+                    outputs.setdefault((id, identity), {**event, "id": id, "model": identity.model, "where": where})
+                if event := pair.label:
+                    truth = Truth(optional(event, "model"), optional(event, "horizon"), 0.0, event["label"])
+                    labels.setdefault(
+                        name(event.get("id", where), "id", Reason.BAD_ID), Entry(0, 0.0, [], [])
+                    ).truths.append(truth)
             except Rejected as error:
-                refuse({"line": line}, error)
-                continue
-            if predicted:
-                outputs.setdefault((id, identity), {**event, "id": id, "model": identity.model, "line": line})
-            if labelled:
-                labels.setdefault(id, Entry(0, 0.0, [], [])).truths.append(Truth(named, horizon, 0.0, event["label"]))
+                refuse({"where": where}, error)
+    configs, general = settings.per_model(ModelConfig), settings.get(ModelConfig)
     for (id, identity), event in outputs.items():
-        if id in labels and (truth := labels[id].truth_for(identity)):
-            yield {**event, "label": truth.value}
+        found = labels[id].truth_for(identity) if id in labels else None
+        if found or configs.get(identity.model, general).default_label is not None:
+            yield {**event, "label": found and found.value}

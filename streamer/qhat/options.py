@@ -1,8 +1,30 @@
 """The settings of the process. Those of the engine are in `qhat_core.config`."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from qhat_core.config import require, setting
+
+Secret = Annotated[str | None, "secret"]  # has no flag, as every user of a machine can read a command line
+
+
+def table(help: str, **more: Any) -> Any:
+    """A setting of keys and values: a TOML table, a JSON object in a variable, or a flag per KEY=VALUE."""
+    return field(default_factory=dict, metadata={"help": help}, **more)
+
+
+def _check_url(name: str, url: str | None, secure: bool) -> None:
+    """The address is never shown, as it may hold a password."""
+    if url is not None:
+        require(
+            bool(re.fullmatch(r"https?://[^/@\s]+(/\S*)?", url)),
+            f"{name} must be an http or https address with no password in it",
+        )
+        local = re.match(r"http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", url)
+        require(
+            not secure or url.startswith("https:") or bool(local), f"{name} must be https, as a secret is sent to it"
+        )
 
 
 @dataclass(frozen=True)
@@ -33,6 +55,79 @@ class ReplayOptions:
 @dataclass(frozen=True)
 class BrokerOptions:
     bootstrap: tuple[str, ...] = setting((), "Kafka brokers, as HOST:PORT")
+    security_protocol: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] | None = setting(
+        None, "(default: with TLS if any TLS or SASL setting is given)"
+    )
+    ssl_ca_file: str | None = setting(None, "the authorities to trust, as PEM (default: the system's)")
+    ssl_cert_file: str | None = setting(None, "this client's certificate, for mutual TLS")
+    ssl_key_file: str | None = setting(None, "its private key")
+    ssl_key_password: Secret = setting(None, "the key's password", repr=False)
+    ssl_key_password_file: str | None = setting(
+        None, "a file that holds the key's password; or set QHAT_SSL_KEY_PASSWORD"
+    )
+    sasl_mechanism: Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"] | None = setting(
+        None, "how to log in"
+    )
+    sasl_username: str | None = setting(None, "the user, or the OAuth client")
+    sasl_password: Secret = setting(None, "the password, client secret or token", repr=False)
+    sasl_password_file: str | None = setting(
+        None, "a file that holds the password, client secret or token; or set QHAT_SASL_PASSWORD"
+    )
+    sasl_token_url: str | None = setting(None, "for oauthbearer, where to get tokens with client credentials")
+    sasl_scope: str | None = setting(None, "the scope to ask for there")
+    client_options: dict[str, Any] = table("any other setting of the Kafka client, by its own name", repr=False)
+
+    def __post_init__(self) -> None:
+        login = self.sasl_username or self.sasl_password or self.sasl_password_file
+        require(bool(self.sasl_mechanism) or not (login or "sasl" in self.protocol), "logging in needs sasl_mechanism")
+        if self.sasl_mechanism:
+            require("sasl" in self.protocol, "sasl_mechanism needs a security_protocol of sasl_ssl or sasl_plaintext")
+            require(
+                bool(self.sasl_password or self.sasl_password_file),
+                "logging in needs QHAT_SASL_PASSWORD or sasl_password_file",
+            )
+            require(bool(self.sasl_username) or self.sasl_mechanism == "oauthbearer", "logging in needs sasl_username")
+        _check_url("sasl_token_url", self.sasl_token_url, secure=True)
+
+    @property
+    def protocol(self) -> str:
+        usual = "sasl_ssl" if self.sasl_mechanism else "ssl" if self.ssl_ca_file or self.ssl_cert_file else "plaintext"
+        return self.security_protocol or usual
+
+
+@dataclass(frozen=True)
+class RegistryOptions:
+    registry_url: str | None = setting(None, "a Schema Registry, for Avro, Protobuf and JSON Schema messages")
+    registry_username: str | None = setting(None, "its user")
+    registry_password: Secret = setting(None, "the user's password", repr=False)
+    registry_password_file: str | None = setting(None, "a file that holds the password; or set QHAT_REGISTRY_PASSWORD")
+    registry_ca_file: str | None = setting(None, "the authorities to trust for it (default: the usual ones)")
+
+    def __post_init__(self) -> None:
+        _check_url("registry_url", self.registry_url, secure=bool(self.registry_username))
+
+
+@dataclass(frozen=True)
+class MappingOptions:
+    preset: Literal["kserve", "seldon", "oip"] | None = setting(None, "read predictions as this server logs them")
+    prediction_fields: dict[str, str] = table(
+        "where a field of a prediction is, as a JMESPath; also time, where and rows"
+    )
+    label_fields: dict[str, str] = table("the same for labels")
+    rename_labels: dict[str, str] = table("what to read a label's value as")
+    keep_fields: dict[str, str] = table("a field to add to the answer, and its JMESPath in the prediction")
+    keep_headers: tuple[str, ...] = setting(
+        ("traceparent", "tracestate"), "headers to copy from a prediction to its answer"
+    )
+    date_order: Literal["dmy", "mdy"] | None = setting(None, "how to read a date such as 01/02/2026")
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    sample: int = setting(20_000, "how many messages to read from each topic")
+
+    def __post_init__(self) -> None:
+        require(self.sample > 0, "sample must be at least 1")
 
 
 @dataclass(frozen=True)
@@ -66,4 +161,15 @@ class DemoOptions:
         require(self.rate > 0, "rate must be more than 0")
 
 
-GROUPS = (FileOptions, ReplayOptions, BrokerOptions, TopicOptions, RunOptions, StoreOptions, DemoOptions)
+GROUPS = (
+    RegistryOptions,
+    MappingOptions,
+    CheckOptions,
+    FileOptions,
+    ReplayOptions,
+    BrokerOptions,
+    TopicOptions,
+    RunOptions,
+    StoreOptions,
+    DemoOptions,
+)

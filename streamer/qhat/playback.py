@@ -1,50 +1,29 @@
-"""Driving the engine with the rows of a file."""
+"""Driving the engine with the events of files."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from qhat.decode import parts
-from qhat.files import Row
-from qhat_core.answer import Answer
+from qhat.files.arrival import Arrival
 from qhat_core.engine import Engine
 from qhat_core.errors import Rejected
 
 
-def play(engine: Engine, rows: Iterable[Row], delay: int, refuse: Callable[[str, Rejected], None]) -> Iterator[Answer]:
-    """Yield the answers. The label in a prediction's own row arrives `delay` predictions later, or at the end."""
-    held: deque[tuple[int, int, dict[str, Any]]] = deque()
-    predictions = 0
-
-    def reject(line: int, error: Rejected) -> None:
-        engine.count_rejected(error)
-        refuse(f"line {line}", error)
-
-    def learn(line: int, event: dict[str, Any]) -> None:
+def play(
+    engine: Engine, arrivals: Iterable[Arrival], refuse: Callable[[str, Rejected], None]
+) -> Iterator[dict[str, Any]]:
+    """Yield the answers."""
+    for where, pair, time in arrivals:
         try:
-            engine.learn(event, f"line {line}")
+            if isinstance(pair, Rejected):
+                raise pair
+            engine.advance(time)
+            if pair.label is not None:
+                engine.learn(pair.label, where)
+            elif pair.prediction is not None:
+                prediction, pair.prediction = pair.prediction, None  # so that the label of a refused row is dropped
+                answer = engine.predict(prediction).to_dict()
+                pair.prediction = prediction
+                yield answer | pair.kept if pair.kept else answer
         except Rejected as error:
-            reject(line, error)
-
-    for line, event in rows:
-        try:
-            if isinstance(event, Rejected):
-                raise event
-            predicted, labelled = parts(event)
-            if not predicted:
-                learn(line, event)
-                continue
-            answer = engine.predict(event)
-        except Rejected as error:
-            reject(line, error)
-            continue
-        yield answer
-        predictions += 1
-        if labelled:
-            held.append(
-                (predictions + delay, line, {key: event.get(key) for key in ("id", "model", "horizon", "label")})
-            )
-        while held and held[0][0] <= predictions:
-            learn(*held.popleft()[1:])
-    for _, line, event in held:
-        learn(line, event)
+            engine.count_rejected(error)
+            refuse(where, error)

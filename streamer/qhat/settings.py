@@ -1,11 +1,13 @@
 """Gathering settings from flags, variables and a TOML file, and turning them into typed objects."""
 
 import difflib
+import json
 import logging
 import math
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -44,13 +46,42 @@ def build(group: type[T], values: Mapping[str, Any]) -> T:
     return group(**{key: _convert(key, value, hints[key]) for key, value in values.items() if key in hints})
 
 
+def choices_of(hint: Any) -> list[str]:
+    return [choice for each in (hint, *get_args(hint)) if get_origin(each) is Literal for choice in get_args(each)]
+
+
+def _text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _table(key: str, value: Any, as_text: bool) -> dict[str, Any]:
+    """Errors show no value, as one may be a secret."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, str | list) and all(
+        isinstance(each, str) and "=" in each for each in ([value] if isinstance(value, str) else value)
+    ):
+        value = dict(each.split("=", 1) for each in ([value] if isinstance(value, str) else value))
+    if not isinstance(value, dict) or any(isinstance(each, dict | list) for each in value.values()):
+        raise SetupError(f"{key} must be KEY=VALUE, or a table of plain values (in TOML, quote a key that has dots)")
+    return {name: _text(each) if as_text else each for name, each in value.items()}
+
+
 def _convert(key: str, value: Any, hint: Any) -> Any:
     if hasattr(value, "tolist"):  # from numpy
         value = value.tolist()
-    if hint == tuple[str, ...]:
-        items = value.split(",") if isinstance(value, str) else value
+    choices = choices_of(hint)
+    if get_origin(hint) is dict:
+        return _table(key, value, as_text=hint == dict[str, str])
+    if hint in (str, str | None, options.Secret) and isinstance(value, int | float):
+        value = _text(value)
+    elif choices and isinstance(value, str):
+        value = value.lower()
+    elif hint == tuple[str, ...]:
+        items = value.split(",") if isinstance(value, str) and value else value or ()
         if isinstance(items, list | tuple | range):
-            value = [str(item).lower() if isinstance(item, bool) else str(item).strip() for item in items]
+            value = [_text(item).strip() for item in items]
             if "" in value:
                 raise SetupError(f"{key} has an empty name in its list")
     elif Seconds in (hint, *get_args(hint)) and isinstance(value, str):
@@ -63,13 +94,12 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
     try:
         result = msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:
-        choices = [
-            choice for each in (hint, *get_args(hint)) if get_origin(each) is Literal for choice in get_args(each)
-        ]
         expected = (
             f"one of {', '.join(choices)}" if choices else str(error).split(",")[0].replace("Expected ", "of type ")
         )
-        raise SetupError(f"{key} must be {expected}, not {show(value)}") from None
+        raise SetupError(
+            f"{key} must be {expected}" + ("" if hint == options.Secret else f", not {show(value)}")
+        ) from None
     if isinstance(result, float) and not math.isfinite(result):
         raise SetupError(f"{key} must be a finite number")
     return result

@@ -1,7 +1,7 @@
 """What a replay found, as JSON and for reading."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from rich import box
 from rich.console import Console
@@ -49,6 +49,7 @@ def _of_model(model: Report) -> dict[str, Any]:
         if model.classifier and totals.predictions
         else None,
         "automated_error_rate": totals.automated.misses / totals.automated.labels if totals.automated.labels else None,
+        "default_labels": totals.default_labels,
         "active_alarms": [kind for kind, alarm in model.alarms.items() if alarm.active],
     }
 
@@ -67,6 +68,7 @@ def summarise(engine: Engine, alarms: Sequence[AlarmChange]) -> dict[str, Any]:
         "alarms": [{"kind": alarm.kind, "model": alarm.model, "at": alarm.at} for alarm in alarms],
         "unmatched_labels": engine.totals.unmatched_labels + engine.totals.early_labels,
         "duplicate_labels": engine.totals.duplicate_labels,
+        "filtered": engine.totals.filtered,
         "rejected_by_reason": engine.totals.rejected,
         "models": models,
     }
@@ -81,10 +83,10 @@ def cell(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def new_table(*headings: str) -> Table:
+def new_table(*headings: str, justify: Literal["left", "right"] = "right") -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+        table.add_column(heading, justify=justify if index else "left", overflow="fold")
     return table
 
 
@@ -118,6 +120,7 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
             console.print(Text.assemble("Single-label sets of ", plain(name), figures))
     for key, words in (
         ("rejected", "Rejected"),
+        ("filtered", "Filtered out"),
         ("pending", "Predictions with no label"),
         ("expired", "Predictions that expired"),
         ("unmatched_labels", "Labels with no prediction"),

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from qhat.files import Source
-from qhat.options import FileOptions
+from qhat.settings import Settings
 
 
 class Stream:
     def __init__(self, path):
         self.name = path.name.split(".")[0]
-        with Source(str(path), FileOptions()) as source:
-            self.events = [event for _, event in source.rows()]
+        with Source(str(path), Settings({})) as source:
+            self.events = [pair.prediction | pair.label for _, pair in source.rows()]
         self.probs = (
             np.array([list(event["probs"].values()) for event in self.events]) if "probs" in self.events[0] else None
         )

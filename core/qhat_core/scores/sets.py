@@ -9,16 +9,16 @@ import numpy as np
 
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
-from qhat_core.errors import Reason
+from qhat_core.errors import Reason, Rejected
 from qhat_core.scores import vectors
 from qhat_core.scores.base import Event, Score
-from qhat_core.values import name
+from qhat_core.values import name, number
 
 
 class ClassScore(Score):
     """A score for each class that the model offered. A class's `place` is its position among those."""
 
-    needs = ("probs", "logits")
+    needs = ("probs", "logits", "probability")
     field = "set"
     discrete = True
     classifier = True
@@ -33,9 +33,17 @@ class ClassScore(Score):
         return any(event.get(field) is not None for field in cls.needs)
 
     def read(self, id: str, event: Event) -> bytes:
-        if event.get("probs") is None and "logits" in event:
-            names, logits = vectors.split(event["logits"], "logits")
-            return self._packer.pack(names, vectors.softmax(np.array(logits, float)).tolist())
+        if event.get("probs") is None:
+            if event.get("logits") is not None:
+                names, logits = vectors.split(event["logits"], "logits")
+                if len(logits) == 1:
+                    raise Rejected(Reason.BAD_OUTPUT, "logits needs a value for each class; for one, send probability")
+                return self._packer.pack(names, vectors.softmax(np.array(logits, float)).tolist())
+            if "probability" in event:
+                positive = number(event["probability"], "probability")
+                if not 0 <= positive <= 1:
+                    raise Rejected(Reason.BAD_OUTPUT, f"probability must lie between 0 and 1, not {positive}")
+                return self._packer.pack(None, [1 - positive, positive])
         names, values = vectors.split(self.take(event, "probs"), "probs")
         vectors.check_distribution(values, partial=names is not None)
         return self._packer.pack(names, values)

@@ -24,6 +24,10 @@ def split(given: Any, field: str) -> tuple[Names, list[float]]:
     names: Names = None
     if type(given) is list:
         values = given
+        if given and isinstance(given[0], dict):  # as Hugging Face pipelines give
+            if not all(isinstance(each, dict) and isinstance(each.get("label"), str | int) for each in given):
+                raise Rejected(Reason.BAD_OUTPUT, f"each of {field} must have a label and a score, not {show(given)}")
+            names, values = tuple(each["label"] for each in given), [each.get("score") for each in given]
     elif isinstance(given, (dict, Mapping)):
         names, values = tuple(given), list(given.values())
     elif isinstance(given, np.ndarray) and given.ndim == 1:

@@ -46,7 +46,7 @@ def _model(engine: Engine, name: str, parts: Parts) -> Model:
         raise SetupError(f"the settings do not suit the stored model {name!r}: {error}") from None
     totals = decode(parts["totals"][""][0], type=ModelTotals)
     watch = decode(parts["watch"][""][0], type=schema.WatchPart)
-    model.watch.alarms = watch.alarms
+    model.watch.alarms, model.last, model.seeded = watch.alarms, head.last, head.seeded
     if model.resume(totals, head.recipes):
         same_alpha = head.alpha == model.config.alpha
         model.since = head.since if same_alpha and head.by == config.by else totals.predictions

@@ -70,6 +70,8 @@ class Saver:
                     model.config.by,
                     model.since,
                     model.tuning,
+                    model.last,
+                    model.seeded,
                 )
             ),
         )

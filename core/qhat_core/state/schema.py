@@ -38,6 +38,8 @@ class ModelPart(Struct):
     by: str | None
     since: int
     tuning: Tuning | None
+    last: float | None
+    seeded: bool
 
 
 class WatchPart(Struct):

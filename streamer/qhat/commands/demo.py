@@ -3,16 +3,19 @@
 import time
 import uuid
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 from rich.console import Console
 
 from qhat import demo_stream
 from qhat.decode import encode
+from qhat.files.arrival import Arrival
 from qhat.kafka import connect
 from qhat.kafka.client import BrokerError, Message
 from qhat.options import BrokerOptions, DemoOptions, TopicOptions
 from qhat.playback import play
+from qhat.reading.mapping import Pair
 from qhat.settings import Settings
 from qhat.summary import new_table
 from qhat_core.config import JoinConfig, ModelConfig
@@ -24,6 +27,10 @@ _STEP = 1000  # predictions per row of the table
 
 def _never(where: str, error: Rejected) -> None:
     raise error
+
+
+def _arrival(event: dict[str, Any]) -> Arrival:
+    return Arrival("", Pair(None, event) if "label" in event else Pair(event, None))
 
 
 def _compare() -> None:
@@ -40,8 +47,8 @@ def _compare() -> None:
     results = []
     for config in (ModelConfig(method="fixed"), ModelConfig()):
         notices.clear()
-        answers = play(Engine(config, {}, JoinConfig(), notices.append), enumerate(events), 0, _never)
-        results.append(np.array([(truth[answer.id] in answer.region, len(answer.region)) for answer in answers]))
+        answers = play(Engine(config, {}, JoinConfig(), notices.append), map(_arrival, events), _never)
+        results.append(np.array([(truth[answer["id"]] in answer["set"], len(answer["set"])) for answer in answers]))
     fixed, ours = results
     began = [notice for notice in notices if isinstance(notice, AlarmChange) and notice.active]
     table = new_table(

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 
 from rich.console import Console
@@ -11,8 +12,9 @@ from rich.progress import Progress
 
 from qhat.decode import encode
 from qhat.engines import Calibration, new_engine
-from qhat.files import Row, Source
-from qhat.options import CalibrationOptions, FileOptions, ReplayOptions, StoreOptions
+from qhat.files import Source
+from qhat.files.arrival import Row, in_order
+from qhat.options import CalibrationOptions, MappingOptions, ReplayOptions, StoreOptions
 from qhat.playback import play
 from qhat.settings import Settings
 from qhat.store.disk import DiskError
@@ -27,9 +29,8 @@ _REPORTED = 100  # bad lines that are reported one by one
 
 
 class _Findings:
-    def __init__(self, file: str) -> None:
+    def __init__(self) -> None:
         self.alarms: list[AlarmChange] = []
-        self._file = file
         self._rejected = 0
 
     def notify(self, notice: Notice) -> None:
@@ -41,18 +42,18 @@ class _Findings:
     def refuse(self, where: str, error: Rejected) -> None:
         self._rejected += 1
         if self._rejected <= _REPORTED:
-            print(f"{self._file}, {where}: {error}", file=sys.stderr)
+            print(f"{where}: {error}", file=sys.stderr)
         elif self._rejected == _REPORTED + 1:
-            print(f"{self._file}: further bad lines are only counted", file=sys.stderr)
+            print("Further bad lines are only counted.", file=sys.stderr)
 
 
-def _with_progress(source: Source, quiet: bool) -> Iterator[Row]:
+def _with_progress(source: Source, labels: bool, quiet: bool) -> Generator[Row, None, None]:
     console = Console(stderr=True)
     with Progress(
         console=console, transient=True, disable=quiet or not console.is_terminal, redirect_stdout=False
     ) as bar:
         task = bar.add_task("Replaying", total=source.size)
-        for count, row in enumerate(source.rows()):
+        for count, row in enumerate(source.rows(labels=labels)):
             if not count % 1024:
                 bar.update(task, completed=source.position())
             yield row
@@ -70,29 +71,45 @@ def _warn_of_unused_calibration(engine: Engine) -> None:
             log.warning("the calibration of model %r went unused: no prediction names that model", model.name)
 
 
-def main(settings: Settings, file: str) -> int:
+def main(settings: Settings, file: str, label_file: str | None) -> int:
     try:
-        _replay(settings, file)
-    except DiskError as error:
+        _replay(settings, file, label_file)
+    except (DiskError, sqlite3.OperationalError) as error:
         raise SetupError(f"cannot write the local store; free some space or change --state-dir ({error})") from None
     return 0
 
 
-def _replay(settings: Settings, file: str) -> None:
+def _replay(settings: Settings, file: str, label_file: str | None) -> None:
     options = settings.get(ReplayOptions)
     calibrations = [settings.get(CalibrationOptions), *settings.per_model(CalibrationOptions).values()]
-    _refuse_to_overwrite(options.out, file, *(each.calibration for each in calibrations))
+    _refuse_to_overwrite(options.out, file, label_file, *(each.calibration for each in calibrations))
     with ExitStack() as stack:
-        source = stack.enter_context(Source(file, settings.get(FileOptions)))
-        findings = _Findings(source.name)
+        source = stack.enter_context(Source(file, settings))
+        labels = stack.enter_context(Source(label_file, settings)) if label_file else None
+        findings = _Findings()
         waiting = stack.enter_context(closing(SpillingTable(None, settings.get(StoreOptions).state_dir)))
         engine = new_engine(settings, findings.notify, (waiting, Table()))
         Calibration(settings).apply(engine)
+        engine.retiring = False  # the summary is of every model
+        rows = stack.enter_context(closing(_with_progress(source, not labels, options.json)))
+        timed, arrivals = in_order(
+            rows,
+            labels.rows(predictions=False) if labels else None,
+            options.delay,
+            settings.get(MappingOptions).date_order,
+        )
+        if not timed and any(
+            config.default_label is not None for config in (engine.config, *engine.overrides.values())
+        ):
+            raise SetupError(
+                "default_label needs the times of predictions and labels, to know when the deadline passes"
+            )
         out = sys.stdout.buffer if options.out == "-" else None
-        for answer in play(engine, _with_progress(source, options.json), options.delay, findings.refuse):
+        for answer in play(engine, arrivals, findings.refuse):
             if options.out:
                 out = out or stack.enter_context(open(options.out, "wb"))  # an unusable input leaves an old file alone
-                out.write(encode(answer.to_dict()) + b"\n")
+                out.write(encode(answer) + b"\n")
+        engine.totals.filtered = source.filtered + (labels.filtered if labels else 0)
         summary = summarise(engine, findings.alarms)
     if not summary["predictions"]:
         found = "labels, but no usable prediction" if summary["unmatched_labels"] else "no usable line"

@@ -7,6 +7,7 @@ from contextlib import closing
 from qhat.engines import Calibration, new_engine
 from qhat.kafka import connect
 from qhat.kafka.client import BrokerError
+from qhat.kafka.items import Decoder
 from qhat.kafka.service import Service
 from qhat.kafka.topics import Topics
 from qhat.notices import log_notice
@@ -29,6 +30,7 @@ def main(settings: Settings) -> int:
     Calibration(settings).apply(
         new_engine(settings, log_notice)
     )  # a standby must refuse a bad file now, not at failover
+    Decoder(settings, print)  # and bad paths
     board = Board()
     board.beat("group", "starting")
     with serve(options.metrics, board):

@@ -1,5 +1,5 @@
 """Reading events from files."""
 
-from qhat.files.source import Row, Source
+from qhat.files.source import Source
 
-__all__ = ["Row", "Source"]
+__all__ = ["Source"]

@@ -1,17 +1,18 @@
 """Tables as spreadsheets and data frames save them."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from qhat.files.columns import Columns, names_an_event
 from qhat.files.numbers import Numbers
+from qhat.reading.mapping import Mapper
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError, show
 
 OVERSIZED = "\0"  # stands in for a line that is past the limit
-_SAMPLE_CELLS = 20_000  # read ahead to learn the decimal mark
+_SAMPLE = 200_000  # characters to read ahead to learn the decimal mark
 csv.field_size_limit(limits.EVENT_BYTES)
 
 
@@ -26,40 +27,42 @@ def _split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def find_header(head: Sequence[str], file: str) -> Header | None:
+def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Header | None:
     """The first line that names qhat's columns, whatever stands above it. None for an event log."""
     for number, line in enumerate(head, 1):
         if line.lstrip().startswith("{"):
             return None
         for delimiter in ",;\t|":
             names = _split(line, delimiter)
-            if len(names) > 1 and names_an_event(names):
+            if len(names) > 1 and names_an_event(names, mapped):
                 return Header(number, delimiter, names)
     first = next((line.strip() for line in head if line.strip()), "")
     if "\0" in first[:100] and first != OVERSIZED:
         raise SetupError(f"{file} is not UTF-8 text; save it as CSV UTF-8 or as JSON Lines")
     if any(delimiter in first for delimiter in ",;\t") and not first.startswith("["):
         raise SetupError(
-            f"{file} has no header with the columns label and either p_<class> or prediction; it starts {show(first)}"
+            f"{file} has no header with the columns label and either p_<class> or prediction "
+            "(for other names, set prediction_fields and label_fields); "
+            f"it starts {show(first)}"
         )
     return None
 
 
 def rows(
-    header: Header, lines: Iterable[str], decimal: str | None, file: str
-) -> Iterator[tuple[int, dict[str, Any] | Rejected]]:
-    records = _records(header, lines)
-    sample = list(islice(records, max(10, _SAMPLE_CELLS // len(header.names))))
-    columns = Columns(header.names, file)
+    header: Header, lines: Iterable[str], decimal: str | None, mapper: Mapper, file: str
+) -> Iterator[tuple[int, Any]]:
+    records, sample, size = _records(header, lines), [], 0
+    for record in records:
+        sample.append(record)
+        if (
+            size := size + (100 if isinstance(record[1], Rejected) else sum(map(len, record[1])) + len(record[1]))
+        ) > _SAMPLE:
+            break
+    columns = Columns(header.names, mapper, file)
     good = [cells for _, cells in sample if not isinstance(cells, Rejected)]
     numbers = Numbers(decimal, header.delimiter, columns.numeric_cells(good))
     for count, (number, cells) in enumerate(chain(sample, records), 1):
-        try:
-            yield number, cells if isinstance(cells, Rejected) else columns.event(cells, numbers, count)
-        except Rejected as error:
-            yield number, error
-        except SetupError as error:
-            raise SetupError(f"{file}, line {number}: {error}") from None
+        yield number, cells if isinstance(cells, Rejected) else columns.row(cells, numbers, count)
 
 
 def _records(header: Header, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | Rejected]]:

@@ -1,38 +1,123 @@
 """From input records to events that are ready for the engine."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from qhat.decode import decode, parts
-from qhat.kafka.client import Record
-from qhat.kafka.topics import Topics
-from qhat_core.errors import Rejected
+from qhat.decode import decode
+from qhat.kafka.client import OVERSIZED, Record
+from qhat.options import MappingOptions, RegistryOptions, TopicOptions
+from qhat.reading.mapping import Mapper, Pair
+from qhat.reading.times import seconds
+from qhat.settings import Settings
+from qhat_core import limits
+from qhat_core.errors import Reason, Rejected, SetupError
 
 Origin = tuple[str, int, int]  # a topic, partition and offset
 Refuse = Callable[[Origin, Rejected, bytes | None], None]
+_HEADER_BYTES = 8192  # a longer header is not passed on
 
 
 class Item(Struct, array_like=True, gc=False):
     time: float
     origin: Origin
-    predicted: bool
-    labelled: bool
-    event: dict[str, Any]
+    pair: Pair  # with its times in seconds
+    headers: list[tuple[str, bytes | None]] | None = None  # to pass through to the answer
     raw: bytes | None = None  # for a dead letter
 
 
-def items(records: Iterable[Record], topics: Topics, refuse: Refuse) -> Iterator[Item]:
-    for record in records:
-        topic, number = record.partition
-        try:
-            event = decode(record.value)
-            predicted, labelled = parts(event)
-        except Rejected as error:
-            refuse((topic, number, record.offset), error, record.value)
-            continue
-        if predicted and labelled:
-            # Beside a model's output, `label` is often the predicted class; beside a label, the output is an echo.
-            predicted, labelled = topic in topics.predictions, topic in topics.labels
-        yield Item(record.time, (topic, number, record.offset), predicted, labelled, event, record.value)
+class Decoder:
+    """`wait` is called with the trouble for as long as the schema registry is down. It can raise to give up."""
+
+    def __init__(self, settings: Settings, wait: Callable[[str], None]) -> None:
+        topics, mapping, registry = (
+            settings.get(TopicOptions),
+            settings.get(MappingOptions),
+            settings.get(RegistryOptions),
+        )
+        self.filtered = 0  # messages, for the caller to collect
+        self._mapper = Mapper(mapping)
+        self._roles = {
+            name: (name in topics.predictions, name in topics.labels) for name in (*topics.predictions, *topics.labels)
+        }
+        self._kept_headers = frozenset(name.lower() for name in mapping.keep_headers)
+        self._date_order = mapping.date_order
+        self._needs_key = "_key" in self._mapper.names()
+        self._wait = wait
+        self._registry = None
+        if registry.registry_url:
+            try:
+                from qhat.reading.registry import Registry
+            except ImportError:
+                raise SetupError(
+                    "registry_url needs the registry extra; in a clone, run: pip install '.[registry]'"
+                ) from None
+            self._registry = Registry(registry)
+
+    def items(self, records: Iterable[Record], refuse: Refuse) -> Iterator[Item]:
+        mapper = self._mapper
+        for record in records:
+            topic, number = record.partition
+            origin, headers = (topic, number, record.offset), None
+            try:
+                if record.headers:
+                    headers = self._headers_to_keep(record)
+                value = self._value(record.value)
+                pairs = mapper.pairs(value, {} if mapper.plain else self._about(record), *self._roles[topic])
+            except Rejected as error:
+                refuse(origin, error, record.value)
+                continue
+            self.filtered += not pairs
+            # Each row of a large message has its own dead letter, which must not repeat all of the message.
+            raw = record.value if len(pairs) == 1 else None
+            for pair in pairs:
+                try:
+                    if isinstance(pair, Rejected):
+                        raise pair
+                    if pair.predicted_at is not None or pair.labelled_at is not None:
+                        pair.predicted_at, pair.labelled_at = (
+                            self._seconds(pair.predicted_at),
+                            self._seconds(pair.labelled_at),
+                        )
+                except Rejected as error:
+                    refuse(origin, error, raw)
+                else:
+                    yield Item(record.time, origin, pair, headers, raw)
+
+    def _seconds(self, time: Any) -> float | None:
+        return None if time is None or time == "" else seconds(time, self._date_order)
+
+    def _headers_to_keep(self, record: Record) -> list[tuple[str, bytes | None]] | None:
+        if record.headers[0][0] == OVERSIZED:
+            raise Rejected(Reason.TOO_LARGE, "the message is over 4 MiB, or ends a batch that inflates to over 64 MiB")
+        kept = {
+            key: value
+            for key, value in record.headers
+            if key.lower() in self._kept_headers and len(value or b"") <= _HEADER_BYTES
+        }
+        return list(kept.items()) or None
+
+    def _value(self, data: bytes | None) -> Any:
+        if not data or data[0] or not 5 <= len(data) <= limits.EVENT_BYTES:
+            return decode(data)
+        if self._registry is None:
+            raise Rejected(Reason.MALFORMED, "not JSON, but perhaps in a schema registry's format; set registry_url")
+        from qhat.reading.registry import RegistryDown
+
+        while True:
+            try:
+                return self._registry.decode(data)
+            except RegistryDown as error:
+                self._wait(str(error))
+
+    def _about(self, record: Record) -> dict[str, Any]:
+        headers = {key.lower(): (value or b"").decode(errors="backslashreplace") for key, value in record.headers}
+        key: Any = None
+        if self._needs_key and record.key:
+            key = record.key.decode(errors="backslashreplace")
+            if record.key[0] in b"\0{":
+                with suppress(Rejected):
+                    key = self._value(record.key)
+        return {"_key": key, "_headers": headers, "_topic": record.partition.topic}

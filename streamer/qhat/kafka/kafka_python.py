@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+import msgspec
 from kafka import (
     ConsumerRebalanceListener,
     KafkaAdminClient,
@@ -18,8 +19,10 @@ from kafka import (
 )
 from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.structs import MemberState
 
+from qhat.kafka import bounded, security
 from qhat.kafka.client import (
     HEARTBEAT_MS,
     MESSAGE_BYTES,
@@ -33,12 +36,82 @@ from qhat.kafka.client import (
     within,
 )
 from qhat.options import BrokerOptions
+from qhat.settings import refuse_unknown
+from qhat_core.config import require
+from qhat_core.errors import SetupError
 
 T = TypeVar("T")
 _QUICK, _SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
 
 # Its log repeats every retry, and at debug level it prints passwords. Failures reach the user as `BrokerError`.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+bounded.install()
+
+# Settings on which exactly-once rests.
+_OURS = frozenset(
+    (
+        "enable_auto_commit",
+        "isolation_level",
+        "auto_offset_reset",
+        "group_id",
+        "transactional_id",
+        "acks",
+        "enable_idempotence",
+    )
+)
+
+
+class _Causes(logging.Handler):
+    """A failure to connect is raised as a bare timeout. Its cause is only logged."""
+
+    last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection"):
+            self.last = repr(record.args) + record.getMessage()
+
+
+_causes, _log = _Causes(), logging.getLogger("kafka.net.manager")
+_log.setLevel(logging.WARNING)
+_log.addHandler(_causes)
+_log.propagate = False
+
+
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, options: BrokerOptions) -> None:
+        self._tokens = security.Tokens(options)
+        self._tokens.current()
+
+    def token(self) -> str:
+        return self._tokens.current()
+
+
+def _security(options: BrokerOptions) -> dict[str, Any]:
+    config: dict[str, Any] = {"security_protocol": options.protocol.upper()}
+    if "ssl" in options.protocol:
+        config["ssl_context"] = context = security.tls_context(options)
+        context.check_hostname = str(options.client_options.get("ssl_check_hostname")).lower() != "false"
+    if options.sasl_mechanism:
+        config["sasl_mechanism"] = options.sasl_mechanism.upper()
+        if options.sasl_mechanism == "oauthbearer":
+            config["sasl_oauth_token_provider"] = _Tokens(options)
+        else:
+            config |= {"sasl_plain_username": options.sasl_username, "sasl_plain_password": security.password(options)}
+    return config
+
+
+def _typed(key: str, value: Any) -> Any:
+    """A value of `client_options`, in the type of the client's own default."""
+    defaults = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
+    refuse_unknown([key], defaults, "client_options")
+    require(key not in _OURS, f"client_options cannot set {key}, on which exactly-once rests")
+    numeric = isinstance(defaults[key], int | float) or key.endswith(("_ms", "_bytes"))
+    try:
+        return (
+            msgspec.convert(value, bool if isinstance(defaults[key], bool) else int, strict=False) if numeric else value
+        )
+    except msgspec.ValidationError:
+        raise SetupError(f"{key} in client_options must be like its default, {defaults[key]}") from None
 
 
 @contextmanager
@@ -83,13 +156,6 @@ def _never_create_topics(cluster: Any) -> None:
     cluster.config["allow_auto_create_topics"] = False
 
 
-def _consumer(common: Mapping[str, Any], **more: Any) -> Any:
-    safe = {"enable_auto_commit": False, "isolation_level": "read_committed"}
-    consumer = _call(_SLOW, "connect", lambda: KafkaConsumer(**{**common, **safe, "metrics_enabled": False, **more}))
-    _never_create_topics(consumer._cluster)
-    return consumer
-
-
 class KafkaPython:
     def __init__(self, options: BrokerOptions) -> None:
         self._common: dict[str, Any] = {
@@ -99,13 +165,30 @@ class KafkaPython:
             "request_timeout_ms": 15_000,
             "reconnect_backoff_max_ms": 1000,
             "retry_backoff_ms": 20,
+            **_security(options),
         }
+        self._users = {key: _typed(key, value) for key, value in options.client_options.items()}
+        _causes.last = ""
         try:
-            self._admin = KafkaAdminClient(**self._common)
+            self._admin = self._make(KafkaAdminClient, {})
         except errors.KafkaError:
-            raise BrokerError(f"no Kafka broker answers at {', '.join(options.bootstrap)}") from None
-        self._offsets = _consumer(self._common)
+            raise BrokerError(security.explain(", ".join(options.bootstrap), _causes.last)) from None
+        self._offsets = self._consumer()
         self._lock = threading.Lock()
+
+    def _make(self, kind: Any, config: Mapping[str, Any]) -> Any:
+        try:
+            return kind(
+                **{**self._common, **config, **{k: v for k, v in self._users.items() if k in kind.DEFAULT_CONFIG}}
+            )
+        except (errors.KafkaConfigurationError, ValueError) as error:
+            raise SetupError(f"the Kafka client refuses its settings: {error}") from None
+
+    def _consumer(self, **more: Any) -> Any:
+        safe = {"enable_auto_commit": False, "isolation_level": "read_committed", "metrics_enabled": False}
+        consumer = _call(_SLOW, "connect", lambda: self._make(KafkaConsumer, safe | more))
+        _never_create_topics(consumer._cluster)
+        return consumer
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         found = {}
@@ -163,14 +246,13 @@ class KafkaPython:
         }
         timing["retry_backoff_ms"] = 100  # also the pace of an idle poll
         sticky = [CooperativeStickyAssignor]
-        return _Member(_consumer(self._common, group_id=group, partition_assignment_strategy=sticky, **timing), topic)
+        return _Member(self._consumer(group_id=group, partition_assignment_strategy=sticky, **timing), topic)
 
     def reader(self) -> "_Reader":
-        return _Reader(_consumer(self._common, auto_offset_reset="none", fetch_max_wait_ms=100, max_poll_records=4000))
+        return _Reader(self._consumer(auto_offset_reset="none", fetch_max_wait_ms=100))
 
     def writer(self, transactional_id: str) -> "_Writer":
         config = {
-            **self._common,
             "transactional_id": transactional_id,
             "transaction_timeout_ms": 30_000,
             "delivery_timeout_ms": 20_000,
@@ -181,7 +263,7 @@ class KafkaPython:
             "linger_ms": 1000,  # a flush ends every transaction, so nothing waits this long
             "metrics_enabled": False,
         }
-        producer = _call(_SLOW, "connect", lambda: KafkaProducer(**config))
+        producer = _call(_SLOW, "connect", lambda: self._make(KafkaProducer, config))
         _never_create_topics(producer._metadata)
         return _Writer(producer)
 
@@ -231,22 +313,39 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
 class _Reader:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
+        self._failure: Exception | None = None
 
     def assign(self, positions: Mapping[Partition, int]) -> None:
+        self._failure = None
         self._consumer.unsubscribe()
         self._consumer.assign([TopicPartition(*each) for each in positions])
         for each, offset in positions.items():
             self._consumer.seek(TopicPartition(*each), offset)
 
     def poll(self, timeout: float) -> dict[Partition, list[Record]]:
-        with _errors("read"):
-            polled = self._consumer.poll(timeout * 1000)
-        found = {}
-        for each, records in polled.items():
-            partition = Partition(*each)
-            found[partition] = [
-                Record(partition, r.offset, r.timestamp / 1000, r.key, r.value, r.headers) for r in records
-            ]
+        """In small steps, as the client bounds a poll by count alone, and each record could have 4 MiB."""
+        found: dict[Partition, list[Record]] = {}
+        count = size = 0
+        while count < 4000 and size < 8 << 20 and not self._failure:
+            try:
+                with _errors("read"):
+                    polled = self._consumer.poll(0 if found else timeout * 1000, 100)
+            except (BrokerError, OutOfRange) as error:
+                self._failure = error  # for the next call, if this one has records to hand over
+                break
+            if not polled:
+                break
+            for each, records in polled.items():
+                partition = Partition(*each)
+                found.setdefault(partition, []).extend(
+                    [Record(partition, r.offset, r.timestamp / 1000, r.key, r.value, r.headers) for r in records]
+                )
+                count += len(records)
+                size += sum(
+                    [r.serialized_value_size + r.serialized_key_size + r.serialized_header_size for r in records]
+                )
+        if self._failure and not found:
+            raise self._failure
         return found
 
     def position(self, partition: Partition) -> int:

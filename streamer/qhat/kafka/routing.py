@@ -15,7 +15,9 @@ from qhat.kafka.client import Client, Message, Partition, Record
 from qhat.kafka.inputs import Inputs, Lane
 from qhat.kafka.items import Item, Refuse
 from qhat.kafka.topics import Topics
+from qhat.reading.mapping import Pair
 from qhat.store.blocks import Cursor
+from qhat_core import limits
 from qhat_core.errors import Reason, Rejected
 from qhat_core.scores import EVENT_FIELDS
 from qhat_core.values import name
@@ -75,12 +77,26 @@ class Router:
         return messages
 
     def _pack(self, item: Item) -> tuple[int, bytes]:
-        event = {key: value for key, value in item.event.items() if key in EVENT_FIELDS}
-        event["id"] = id = name(event.get("id"), "id", Reason.BAD_ID)
+        """The prediction and the label of one row are of one id."""
+        pair = item.pair
+        id = name((pair.prediction or pair.label or {}).get("id"), "id", Reason.BAD_ID)
+        events = [
+            event and {key: event[key] for key in EVENT_FIELDS.intersection(event)} | {"id": id}
+            for event in (pair.prediction, pair.label)
+        ]
         try:
-            data = _encode(Item(item.time, item.origin, item.predicted, item.labelled, event))
+            data = _encode(
+                Item(
+                    item.time,
+                    item.origin,
+                    Pair(events[0], events[1], pair.predicted_at, pair.labelled_at, pair.kept),
+                    item.headers,
+                )
+            )
         except OverflowError:
             raise Rejected(Reason.BAD_FIELD, "the event holds a whole number of more than 64 bits") from None
+        if len(data) > 2 * limits.EVENT_BYTES:
+            raise Rejected(Reason.TOO_LARGE, "the event is larger than the limit of 4 MiB")
         return zlib.crc32(id.encode()) % len(self._told), data
 
 

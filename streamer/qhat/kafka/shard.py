@@ -15,7 +15,7 @@ from qhat.engines import Calibration
 from qhat.kafka import routing
 from qhat.kafka.client import Client, Message, Partition, Writer
 from qhat.kafka.inputs import Inputs
-from qhat.kafka.items import items
+from qhat.kafka.items import Decoder
 from qhat.kafka.step import Step
 from qhat.kafka.topics import Topics
 from qhat.notices import log_notice
@@ -39,6 +39,7 @@ class Shard(ExitStack):
         writer: Writer,
         journal: Journal,
         state_end: Callable[[], int],
+        wait: Callable[[str], None],
     ) -> None:
         super().__init__()
         self._number, self._topics, self._writer, self._journal, self._state_end = (
@@ -52,6 +53,7 @@ class Shard(ExitStack):
         limit = min(int(client.config(name)["max.message.bytes"]) for name in (topics.output, topics.review) if name)
         self._step = Step(settings, topics, (journal.waiting, journal.settled), limit)
         self._engine = self._step.engine
+        self._decoder = Decoder(settings, wait)
         journal.open(self._engine)
         Calibration(settings).apply(self._engine)
         cursors = journal.cursors if journal.shards else self._cursors_of_group(client)
@@ -92,7 +94,7 @@ class Shard(ExitStack):
         engine.join.budget = _EXPIRIES
         if self._router:
             records = self._inputs.take(0.01)
-            decoded = items(records, self._topics, step.refuse)
+            decoded = self._decoder.items(records, step.refuse)
             routed = self._router.route(decoded, self._inputs.caught_up(), step.refuse)
             step.messages += routed
             envelopes = served.take(0 if records else 0.02)
@@ -100,7 +102,7 @@ class Shard(ExitStack):
             records += envelopes
         else:
             records = served.take(0.1)
-            step.process(items(records, self._topics, step.refuse))
+            step.process(self._decoder.items(records, step.refuse))
         if not records and served.caught_up():
             # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
             engine.advance(min(engine.now + min(elapsed, 1.0), time.time()) if engine.now else 0.0)
@@ -108,8 +110,10 @@ class Shard(ExitStack):
         for source in self._sources:
             source.lost = 0
         engine.totals.lost_input += lost
+        engine.totals.filtered += self._decoder.filtered
+        self._decoder.filtered = 0
         positions = self._inputs.positions()
-        if records or lost or step.messages or self._journal.busy or positions != self._positions:
+        if records or lost or step.messages or engine.touched or self._journal.busy or positions != self._positions:
             self._commit(positions)
         lag = {partition: lag for source in self._sources for partition, lag in source.lag().items()}
         return ShardView(self._reports, copy.deepcopy(engine.totals), lag)
@@ -124,5 +128,8 @@ class Shard(ExitStack):
         for notice in step.notices:
             log_notice(notice)
         step.notices.clear()
-        self._reports = self._reports | {name: report(engine.models[name]) for name in engine.touched}
+        self._reports = {
+            name: report(model) if name in engine.touched else self._reports[name]
+            for name, model in engine.models.items()
+        }
         engine.touched.clear()

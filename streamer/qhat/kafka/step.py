@@ -9,6 +9,7 @@ from qhat.kafka.items import Item, Origin
 from qhat.kafka.letters import dead_letter
 from qhat.kafka.topics import Topics
 from qhat.settings import Settings
+from qhat_core.answer import Answer
 from qhat_core.engine import Notice, UnusableLabel
 from qhat_core.errors import Reason, Rejected
 from qhat_core.join import Table
@@ -29,21 +30,21 @@ class Step:
         for item in items:
             try:
                 engine.advance(item.time)
-                if item.predicted:
-                    self._answer(item)
-                if item.labelled:
-                    engine.learn(item.event, item.origin)
+                pair = item.pair
+                if pair.prediction is not None:
+                    self._answer(engine.predict(pair.prediction, pair.predicted_at), item)
+                if pair.label is not None:
+                    engine.learn(pair.label, item.origin, pair.labelled_at)
             except Rejected as error:
-                self.refuse(item.origin, error, item.raw or encode(item.event))
+                self.refuse(item.origin, error, item.raw or encode(item.pair.prediction or item.pair.label))
 
-    def _answer(self, item: Item) -> None:
-        answer = self.engine.predict(item.event)
-        value = encode(answer.to_dict())
+    def _answer(self, answer: Answer, item: Item) -> None:
+        value = encode(answer.to_dict() | item.pair.kept if item.pair.kept else answer.to_dict())
         if len(value) > self._answer_limit:
             raise Rejected(Reason.TOO_LARGE, f"the answer has {len(value):,} bytes, more than the output topic takes")
-        self.messages.append(Message(self._topics.output, answer.id.encode(), value))
-        if self._topics.review and answer.automated is False:
-            self.messages.append(Message(self._topics.review, answer.id.encode(), value))
+        self.messages.append(Message(self._topics.output, answer.id.encode(), value, item.headers or ()))
+        if answer.automated is False and self._topics.review:
+            self.messages.append(Message(self._topics.review, answer.id.encode(), value, item.headers or ()))
 
     def refuse(self, origin: Origin, error: Rejected, value: bytes | None) -> None:
         self.engine.count_rejected(error)

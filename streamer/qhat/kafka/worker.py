@@ -79,6 +79,12 @@ class Worker(threading.Thread):
             self._board.withdraw(self._number)
         self._beat("restoring state" if self.owned else None)
 
+    def _wait(self, trouble: str) -> None:
+        """Hold a batch for a second, while something that it needs is away."""
+        self._beat(f"paused: {trouble}")
+        if self.stopping.wait(1.0) or not self.owned:
+            raise _Interrupted
+
     def _attempt(self, stack: ExitStack) -> None:
         client = stack.enter_context(closing(connect(self._settings)))
         journal = stack.enter_context(closing(Journal(self._settings.get(StoreOptions).state_dir)))
@@ -93,7 +99,7 @@ class Worker(threading.Thread):
             writer = stack.enter_context(closing(client.writer(f"{self._topics.group}.{self._number}")))
             replica.catch_up()  # now that the last owner is fenced, this is all of it
         shard = stack.enter_context(
-            Shard(self._number, self._settings, self._topics, client, writer, journal, replica.end)
+            Shard(self._number, self._settings, self._topics, client, writer, journal, replica.end, self._wait)
         )
         if not self._confirmed(client):  # had this process been frozen before it fenced, it would be the usurper
             raise _Interrupted

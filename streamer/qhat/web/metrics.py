@@ -71,6 +71,9 @@ PER_MODEL: list[Spec[Report]] = [
     Spec(GAUGE, "pending_predictions", "Predictions that wait for a label.", lambda r: r.totals.pending),
     Spec(COUNTER, "expired_predictions", "Predictions whose label did not come in time.", lambda r: r.totals.expired),
     Spec(COUNTER, "repeated_predictions", "Predictions that were seen before.", lambda r: r.totals.repeats),
+    Spec(
+        COUNTER, "default_labels", "Silences that were taken as the default label.", lambda r: r.totals.default_labels
+    ),
     Spec(COUNTER, "unknown_labels", "Labels of a class the model never offered.", lambda r: r.totals.unknown_labels),
     Spec(HISTOGRAM, "label_delay_seconds", "Event time from a prediction to its label.", lambda r: r.totals.delays),
     Spec(GAUGE, "window_scores", "Scores in the calibration window.", lambda r: r.window),
@@ -161,6 +164,8 @@ PER_SHARD: list[Spec[ShardView]] = [
     Spec(
         COUNTER, "lost_input", "Input offsets that Kafka deleted before they were read.", lambda s: s.totals.lost_input
     ),
+    Spec(COUNTER, "filtered", "Messages that a filter or preset passed over.", lambda s: s.totals.filtered),
+    Spec(COUNTER, "retired_models", "Models that were dropped for being idle.", lambda s: s.totals.retired),
     Spec(GAUGE, "pending_labels", "Labels that wait for a prediction.", lambda s: s.totals.early_labels),
     Spec(COUNTER, "unmatched_labels", "Labels whose prediction never came.", lambda s: s.totals.unmatched_labels),
     Spec(COUNTER, "duplicate_labels", "Labels for an id that already had one.", lambda s: s.totals.duplicate_labels),

@@ -1,0 +1,1 @@
+"""From a team's own messages to qhat's events: formats, presets, field mapping and times."""

@@ -1,0 +1,223 @@
+"""Finding qhat's fields in a message, by JMESPath expressions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from msgspec import Struct
+
+from qhat.decode import parts
+from qhat.options import MappingOptions
+from qhat.reading.presets import PRESETS
+from qhat.settings import refuse_unknown
+from qhat_core import limits
+from qhat_core.config import require
+from qhat_core.errors import Reason, Rejected, SetupError, show
+from qhat_core.scores import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
+from qhat_core.values import name
+
+Fields = dict[str, Any]
+_PREDICTION = NAME_FIELDS | OUTPUT_FIELDS
+_LABEL = frozenset(("id", "model", "horizon", "label"))
+_IN_ANSWERS = EVENT_FIELDS - {"group"} - OUTPUT_FIELDS | {
+    "set",
+    "interval",
+    "box",
+    "answers",
+    "claims",
+    "qhat",
+    "status",
+    "p_values",
+    "warming_up",
+}
+
+
+class Pair(Struct, array_like=True, gc=False):
+    """What one row holds: a prediction, a label or both. Times are as they were written."""
+
+    prediction: Fields | None
+    label: Fields | None
+    predicted_at: Any = None
+    labelled_at: Any = None
+    kept: Fields | None = None  # to pass through to the answer
+
+
+class Cells(dict[str, Any]):
+    """A row whose values may be text that stands for numbers, and which may have its own columns of times."""
+
+    predicted_at: Any = None
+    labelled_at: Any = None
+
+    def typed(self, event: Fields, prediction: Fields | None) -> Fields:
+        raise NotImplementedError
+
+
+class _Paths:
+    def __init__(self, paths: Mapping[str, str], setting: str) -> None:
+        self.compiled = {}
+        for field, path in paths.items():
+            try:
+                self.compiled[field] = jmespath.compile(path or "`null`")
+            except JMESPathError:
+                raise SetupError(f"{field} in {setting} is not a JMESPath expression: {path!r}") from None
+
+    def find(self, field: str, context: Fields) -> Any:
+        try:
+            return self.compiled[field].search(context)
+        except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise Rejected(Reason.BAD_FIELD, f"the path for {field} cannot be followed: {str(error)[:200]}") from None
+
+    def names(self, fields: frozenset[str] | None = None) -> set[str]:
+        """The names that the expressions look up."""
+
+        def walk(node: Any) -> Iterator[str]:
+            if isinstance(node, dict):
+                yield from [node["value"]] if node["type"] == "field" else ()
+                yield from (found for child in node["children"] for found in walk(child))
+
+        return {
+            found
+            for field, path in self.compiled.items()
+            if fields is None or field in fields
+            for found in walk(path.parsed)
+        }
+
+
+class _Side(_Paths):
+    """How to read predictions, or how to read labels."""
+
+    def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str]) -> None:
+        refuse_unknown(paths, [*sorted(fields), "time", "where", "rows"], setting)
+        super().__init__(paths, setting)
+        self._mapped = fields & set(paths)
+        # Once an output is mapped, a field that only shares a name with another kind of output is left alone.
+        self._unmapped = sorted(
+            fields - (OUTPUT_FIELDS if OUTPUT_FIELDS & self._mapped else frozenset()) - self._mapped
+        )
+
+    def contexts(self, value: Any, about: Fields, rows: list[Any] | None = None) -> list[Fields]:
+        """For each row that passes `where`, what the expressions see."""
+        if "rows" in self.compiled:
+            rows = self.find("rows", _context(value, about))
+            if rows is None and "where" in self.compiled:
+                return []
+        elif rows is None:
+            rows = value if isinstance(value, list) and value else [value]
+        if not isinstance(rows, list):
+            raise Rejected(Reason.MALFORMED, f"the path for rows must give a list, not {show(rows)}")
+        if len(rows) > limits.ROWS:
+            raise Rejected(Reason.TOO_LARGE, f"the message has more than the limit of {limits.ROWS:,} rows")
+        found = [_context(row, {**about, "_row": row, "_index": index}) for index, row in enumerate(rows)]
+        return [each for each in found if "where" not in self.compiled or self.find("where", each)]
+
+    def event(self, context: Fields) -> Fields:
+        event = {field: context[field] for field in self._unmapped if field in context}
+        return event | {field: self.find(field, context) for field in sorted(self._mapped)}
+
+    def time(self, context: Fields) -> Any:
+        """An empty text where the path finds nothing, as that differs from having no times at all."""
+        if "time" not in self.compiled:
+            return None
+        return "" if (found := self.find("time", context)) is None else found
+
+
+class _Folded(dict[str, Any]):
+    """Column names match in any letter case."""
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return (
+            self[key] if key in self else next((v for k, v in self.items() if k.casefold() == key.casefold()), default)
+        )
+
+
+def _context(row: Any, about: Fields) -> Fields:
+    return _Folded(row | about) if isinstance(row, Cells) else row | about if isinstance(row, dict) else about
+
+
+class Mapper:
+    def __init__(self, options: MappingOptions) -> None:
+        for field in options.keep_fields:
+            require(field not in _IN_ANSWERS, f"keep_fields cannot pass through {field}, which answers have already")
+        self.predictions = _Side(options.prediction_fields, "prediction_fields", _PREDICTION)
+        self.labels = _Side(options.label_fields, "label_fields", _LABEL)
+        self._keep = _Paths(options.keep_fields, "keep_fields")
+        self._preset = PRESETS[options.preset] if options.preset else None
+        self._renamed = options.rename_labels
+        self.plain = not (
+            options.preset or options.prediction_fields or options.label_fields or options.keep_fields or self._renamed
+        )
+
+    def names(self) -> set[str]:
+        return self.predictions.names() | self.labels.names() | self._keep.names()
+
+    def pairs(self, value: Any, about: Fields, predictions: bool = True, labels: bool = True) -> list[Pair | Rejected]:
+        """The rows of a message. Empty if it was filtered out. The flags say what its source should carry.
+
+        Raises `Rejected` for the whole message; a row that is bad by itself comes back as its error.
+        """
+        if self.plain and type(value) is dict:
+            predicted, labelled = parts(value)
+            if predicted and labelled:
+                # Beside a model's output, `label` is often the predicted class; beside a label, the output is an echo.
+                predicted, labelled = predictions, labels
+            return [Pair(value if predicted else None, value if labelled else None)]
+        about = {**about, "_value": value}
+        rows: dict[tuple[int, int], list[Fields | None]] = {}
+        if predictions:
+            given = None
+            if self._preset:
+                own_label = labels and isinstance(value, dict) and "label" in value
+                given = [] if own_label else self._preset(value, about.get("_headers", {}))
+            for context in self.predictions.contexts(value, about, given):
+                rows[id(context["_row"]), context["_index"]] = [context, None]
+        if labels and not (
+            self._preset
+            and predictions
+            and (rows or not (isinstance(value, dict) and ("label" in value or self.labels.compiled)))
+        ):
+            for context in self.labels.contexts(value, about):
+                rows.setdefault((id(context["_row"]), context["_index"]), [None, None])[1] = context
+        found: list[Pair | Rejected] = []
+        for of_prediction, of_label in rows.values():
+            try:
+                found.append(self._pair(of_prediction, of_label))
+            except Rejected as error:
+                found.append(error)
+        return found
+
+    def _pair(self, of_prediction: Fields | None, of_label: Fields | None) -> Pair:
+        row = (of_prediction or of_label or {})["_row"]
+        cells = row if isinstance(row, Cells) else None
+        pair = Pair(None, None)
+        if of_prediction is not None:
+            event = self.predictions.event(of_prediction)
+            if any(event.get(field) is not None for field in OUTPUT_FIELDS):
+                pair.prediction = cells.typed(event, None) if cells else event
+                pair.predicted_at = _first(self.predictions.time(of_prediction), cells and cells.predicted_at)
+                pair.kept = {field: self._keep.find(field, of_prediction) for field in self._keep.compiled} or None
+        if of_label is not None and (event := self.labels.event(of_label)).get("label") is not None:
+            for field in _LABEL - {"label", *self.labels.compiled} if pair.prediction else ():
+                event[field] = (pair.prediction or {}).get(field)
+            event["label"] = self._rename(event["label"])
+            pair.label = cells.typed(event, pair.prediction) if cells else event
+            pair.labelled_at = _first(self.labels.time(of_label), cells and cells.labelled_at)
+        if pair.prediction is None and (pair.label is None or (cells and pair.label.get("id") == cells.get("_number"))):
+            wanted = " or ".join(
+                ["model output"] * (of_prediction is not None) + ["label"] * (of_label is not None and not pair.label)
+            )
+            raise Rejected(
+                Reason.MALFORMED, f"the row has no {wanted}: {show(list(row) if isinstance(row, dict) else row)}"
+            )
+        return pair
+
+    def _rename(self, label: Any) -> Any:
+        if not self._renamed or isinstance(label, dict):
+            return label
+        if isinstance(label, list):
+            return [each if isinstance(each, list) else self._rename(each) for each in label]
+        return self._renamed.get(label if isinstance(label, str) else name(label, "label", Reason.BAD_LABEL), label)
+
+
+def _first(mapped: Any, column: Any) -> Any:
+    return column if mapped is None else mapped
