@@ -1,11 +1,14 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from qhat.cli import main
+
+pytest_plugins = ["tests.kafka.fixtures"]
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,7 +24,10 @@ def require(found, what):
 
 
 def program(name):
-    return require(shutil.which(name), f"the program {name}")
+    return require(
+        shutil.which(name) or shutil.which(name, path=Path(__file__).parents[1] / ".cache/tools/bin"),
+        f"the program {name}",
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -87,7 +87,7 @@ class ModelConfig:
 class JoinConfig:
     """How predictions meet their labels. Models share labels, so these hold for all models."""
 
-    model: str = setting("default", "the model of predictions that name none")
+    model: str = setting("default", "the model of predictions that name none, and the one that a command is for")
     max_wait: Seconds = setting(7 * 86400.0, "how long a prediction waits for its label, or a label for its prediction")
     max_pending: int = setting(10_000_000, "how many ids may wait; beyond it the oldest expire")
     retire_after: Seconds = setting(30 * 86400.0, "drop a model that has had no prediction for this long")

@@ -127,10 +127,16 @@ class Engine:
         if self.join.file(id, entry, home, self.now, not mine):
             self._expire_due()
 
-    def calibrate(self, examples: Iterable[Event], refuse: Callable[[Event, Rejected], None]) -> None:
+    def calibrate(self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]) -> None:
         """Fill windows from events that carry both an output and a label. They get no answers."""
+        for model, examples in self.examples(events, refuse).items():
+            model.calibrate(examples)
+
+    def examples(
+        self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]
+    ) -> dict[Model, list[Example]]:
         by_model: dict[Model, list[Example]] = {}
-        for event in examples:
+        for event in events:
             try:
                 model, output = self._read(name(event.get("id"), "id", Reason.BAD_ID), event)
                 label = event.get("label")
@@ -138,9 +144,12 @@ class Engine:
                 by_model.setdefault(model, []).append(Example(output, truth, optional(event, "group")))
             except Rejected as error:
                 refuse(event, error)
-        for model, rows in by_model.items():
-            model.calibrate(rows)
-            self._announce(model)
+        return by_model
+
+    def changed(self, model: Model) -> None:
+        """Call after changing a model from outside."""
+        self.touched.add(model.name)
+        self._announce(model)
 
     def count_rejected(self, error: Rejected) -> None:
         self.totals.rejected[error.reason.value] = self.totals.rejected.get(error.reason, 0) + 1

@@ -63,6 +63,8 @@ class Model:
         tags = {"model_version": identity.version, "horizon": identity.horizon}
         self._tags = {key: value for key, value in tags.items() if value} or None
         self.last: float | None = None  # when it last predicted
+        self.frozen: int | None = None  # the turn at which learning was stopped
+        self.configured_alpha = config.alpha  # a command can give `config` another
         self.seeded = False  # from a calibration set, which retiring the model would lose
         self.silence = self._default_label()
         self._former: dict[int, Score] = {}
@@ -91,16 +93,17 @@ class Model:
         """Answer a new prediction, made at `time`."""
         totals, score, config = self.totals, self.score, self.config
         turn, stratum, self.last = totals.predictions, OVERALL, now
+        asked, aged = (turn, now) if self.frozen is None else (self.frozen, None)
         if config.by or config.window_age:
             stratum = self.strata.of_group(group) if config.by == "group" else OVERALL
-            qhat = self.strata.offer(stratum, turn, now)
+            qhat = self.strata.offer(stratum, asked, aged)
         else:
-            qhat = self.strata.overall.offer(turn)
+            qhat = self.strata.overall.offer(asked)
         if score.ceiling < qhat < math.inf:  # only the window can say that the level is out of reach; feedback cannot
             qhat = max(score.ceiling, self.conformal_threshold(stratum))
         issued = Issued(self.name, time, output, crc32(output), qhat, turn, group)
         if self._shaped:
-            self._shape(issued, output, stratum, now)
+            self._shape(issued, output, stratum, asked, aged)
             answer = self._reissue(score, id, output, issued)
             size: float = len(answer.region)
             value, top_class = score.signals(output)
@@ -117,12 +120,12 @@ class Model:
         self.watch.output(value, top_class, size)
         return answer, issued
 
-    def _shape(self, issued: Issued, output: bytes, stratum: str, now: float) -> None:
+    def _shape(self, issued: Issued, output: bytes, stratum: str, turn: int, now: float | None) -> None:
         assert isinstance(self.score, ClassScore)
         numbers = self.score.vector(output)[0]
         limits = [issued.qhat] * len(numbers)
         if self.config.by == "class":
-            by_class = self.strata.offer_by_class(issued.turn, now)
+            by_class = self.strata.offer_by_class(turn, now)
             limits = [by_class[number] for number in numbers]
             issued.qhat = max((limit for limit in limits if limit != math.inf), default=math.inf)
         issued.shape = shaping.shape(self.score, output, self.strata, stratum, limits)
@@ -178,11 +181,19 @@ class Model:
                 return
             score = self.score.score(output, truth)
         outcome, late = covered if bounded and turn >= self.since else None, totals.predictions - turn - 1
-        self.strata.overall.learn(score, now, turn, late, None if config.by else outcome)
+        if self.frozen is not None:
+            self.watch.label(score, outcome)
+            return
+        strata = self.strata
+        strata.overall.learn(score, now, turn, late, None if config.by else outcome)
+        if strata.shadows:
+            strata.shadows[OVERALL].window.add(score, now, turn)
         if config.by and (stratum := self._stratum(Example(output, truth, issued.group))):
-            self.strata.get(stratum).learn(score, now, turn, late, outcome)
+            strata.get(stratum).learn(score, now, turn, late, outcome)
+            if strata.shadows:
+                strata.shadows[stratum].window.add(score, now, turn)
             if config.by == "class":
-                self.strata.learned(truth)
+                strata.learned(truth)
         self.watch.label(score, outcome)
         if self.tuning and self.tuning.fitted is None:
             self._tune([Example(output, truth, None)], temperature.LABELS)

@@ -1,9 +1,8 @@
 """A frozen view of a model, for metrics, summaries and pages."""
 
-import copy
 import math
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from qhat_core.alarms import Alarm
 from qhat_core.model import Model
@@ -19,6 +18,7 @@ class Report(Struct, frozen=True):
     target: float
     threshold: float | None  # None while warming up, and while the level is out of reach
     unreachable: bool
+    frozen: bool
     thresholds: dict[str, float | None]  # of each class or group, with `by`
     temperature: float | None
     window: int
@@ -28,12 +28,14 @@ class Report(Struct, frozen=True):
     drift: dict[str, float | None]  # by kind of alarm: how far things have moved, as a difference of shares
     reference_threshold: float | None
     reference_coverage: float | None  # what that threshold would be covering now
+    size: float | None  # the recent mean of bounded answers
     size_ratio: float | None  # the recent mean size over the reference period's
 
 
 def report(model: Model) -> Report:
     overall, watch, totals, ceiling = model.strata.overall, model.watch, model.totals, model.score.ceiling
     classifier = model.score.classifier
+    turn = totals.predictions if model.frozen is None else model.frozen
     lately = totals.coverage.lately
     shortfall = None if lately is None else max(0.0, 1 - model.config.alpha - lately)
     unreachable = ceiling != math.inf and ceiling < model.conformal_threshold() < math.inf
@@ -48,16 +50,18 @@ def report(model: Model) -> Report:
         classifier=classifier,
         by=model.config.by,
         target=round(1 - model.config.alpha, 12),
-        threshold=shown(overall.offer(totals.predictions)),
+        threshold=shown(overall.offer(turn)),
         unreachable=unreachable,
-        thresholds={key: shown(each) for key, each in model.strata.thresholds(totals.predictions).items()},
+        frozen=model.frozen is not None,
+        thresholds={key: shown(each) for key, each in model.strata.thresholds(turn).items()},
         temperature=model.config.temperature if classifier else None,
         window=len(overall.window),
         capacity=overall.window.capacity,
-        totals=copy.deepcopy(totals),
-        alarms=copy.deepcopy(watch.alarms),
+        totals=msgpack.decode(msgpack.encode(totals), type=ModelTotals),
+        alarms={kind: Alarm(alarm.active, alarm.count, alarm.evidence) for kind, alarm in watch.alarms.items()},
         drift={"coverage_drop": shortfall, **watch.distances()},
         reference_threshold=shown(watch.threshold),
         reference_coverage=watch.covered.mean,
+        size=watch.sizes.recent if watch.sizes.seen else None,
         size_ratio=watch.sizes.ratio,
     )

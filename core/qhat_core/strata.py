@@ -8,9 +8,12 @@ from qhat_core.calibrators import METHODS, Calibrator
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
 from qhat_core.totals import OTHER
+from qhat_core.window import Window
 
 OVERALL = ""
 NO_GROUP = "(none)"
+SHADOW = "latest "
+Row = tuple[float, float, int]  # a score, its time and its turn
 
 
 class Strata:
@@ -19,6 +22,7 @@ class Strata:
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         self.config = config
         self.calibrators: dict[str, Calibrator] = {}
+        self.shadows: dict[str, Calibrator] = {}  # beside a fixed calibrator: the latest scores, to recalibrate from
         self.overall = self.get(OVERALL)
         self._classes = classes
         self._by_class: list[float] = []  # as offered at `_turn`
@@ -27,26 +31,47 @@ class Strata:
     def get(self, stratum: str) -> Calibrator:
         if stratum not in self.calibrators:
             self.calibrators[stratum] = METHODS[self.config.method](self.config)
+            if self.config.method == "fixed":
+                self.shadows[stratum] = Calibrator(self.config)
         return self.calibrators[stratum]
+
+    def latest(self, stratum: str) -> Window:
+        return (self.shadows or self.calibrators)[stratum].window
+
+    def stored(self) -> dict[str, Calibrator]:
+        """Every calibrator, by the name under which it is stored."""
+        return self.calibrators | {SHADOW + stratum: each for stratum, each in self.shadows.items()}
+
+    def refill(self, stratum: str, rows: Sequence[Row], latest: Sequence[Row], settled: bool = True) -> None:
+        """Give a new calibrator the scores of an old one. A `settled` fixed one takes no more, if they are enough."""
+        calibrator = self.get(stratum)
+        if self.shadows and settled and calibrator.level.rank(len(rows)) <= len(rows):
+            calibrator.window = Window(len(rows))
+        for row in rows:
+            calibrator.window.add(*row)
+        for row in latest if self.shadows else ():
+            self.shadows[stratum].window.add(*row)
+        calibrator.recall()
 
     def of_group(self, group: str | None) -> str:
         """Groups past the limit share one stratum."""
         stratum = f"group:{group or NO_GROUP}"
         return stratum if stratum in self.calibrators or len(self.calibrators) <= limits.GROUPS else f"group:{OTHER}"
 
-    def offer(self, stratum: str, turn: int, now: float) -> float:
+    def offer(self, stratum: str, turn: int, now: float | None) -> float:
+        """With no time, nothing ages."""
         calibrator = self.get(stratum)
-        if self.config.window_age is not None:
+        if self.config.window_age is not None and now is not None:
             calibrator.age(now, self.config.window_age)
         return calibrator.offer(turn)
 
-    def offer_by_class(self, turn: int, now: float) -> Sequence[float]:
+    def offer_by_class(self, turn: int, now: float | None) -> Sequence[float]:
         """A threshold per class. With K classes all are asked every K turns, which costs one offer per prediction."""
         names = self._classes.names
         rounded = turn - turn % len(names)
         if rounded != self._turn or len(self._by_class) != len(names):
             found = [self.calibrators.get(f"class:{name}") for name in names]
-            if self.config.window_age is not None and turn == rounded:
+            if self.config.window_age is not None and now is not None and turn == rounded:
                 for calibrator in filter(None, found):
                     calibrator.age(now, self.config.window_age)
             self._by_class = [math.inf if each is None else each.offer(rounded) for each in found]

@@ -20,11 +20,14 @@ class Command(NamedTuple):
     module: str  # has main(settings, **operands) -> int
     help: str
     groups: tuple[type, ...]
-    operands: tuple[tuple[str, str], ...] = ()  # a name, ending in ? if it is optional, and its help
+    operands: tuple[tuple[str, str], ...] = ()  # a name, which may end in argparse's ? or *, and its help
+    extra: tuple[str, ...] = ()  # single settings from other groups
 
 
 _ENGINE = (*settings.PER_MODEL, JoinConfig, options.MappingOptions, options.FileOptions, options.StoreOptions)
 _KAFKA = (options.BrokerOptions, options.TopicOptions)
+_CONTROL = (options.ControlOptions, options.BrokerOptions)
+_TARGET = ("output", "model")
 COMMANDS = {
     "run": Command(
         "qhat.commands.run",
@@ -45,10 +48,28 @@ COMMANDS = {
         "show how the settings read a sample of the topics, and what to change",
         (*_KAFKA, options.CheckOptions, *_ENGINE, options.RegistryOptions),
     ),
+    "status": Command(
+        "qhat.commands.status",
+        "show the models that running processes serve",
+        (),
+        (("addresses*", "of their --metrics (default: 127.0.0.1:9464)"),),
+    ),
+    "recalibrate": Command(
+        "qhat.commands.control",
+        "restart a running model's window and its drift reference",
+        (options.RecalibrateOptions, *_CONTROL, options.MappingOptions, options.FileOptions),
+        extra=_TARGET,
+    ),
+    "set-alpha": Command(
+        "qhat.commands.control", "change a running model's alpha", _CONTROL, (("new_alpha", "such as 0.05"),), _TARGET
+    ),
+    "freeze": Command("qhat.commands.control", "stop a running model from learning", _CONTROL, extra=_TARGET),
+    "resume": Command("qhat.commands.control", "let it learn again", _CONTROL, extra=_TARGET),
     "demo": Command(
         "qhat.commands.demo",
         "watch a fixed threshold lose coverage while qhat holds it; with --bootstrap, feed the events to Kafka",
         (options.DemoOptions, *_KAFKA),
+        extra=("metrics",),
     ),
 }
 
@@ -79,6 +100,11 @@ def _add_flag(parser: argparse.ArgumentParser, name: str, hint: Any, default: An
     parser.add_argument(flag, metavar=metavar, help=help.replace("%", "%%"))
 
 
+def _flags(command: Command) -> list[tuple[str, Any, Any, str]]:
+    extra = [each for group in settings.GROUPS for each in settings.describe(group) if each[0] in command.extra]
+    return extra + [each for group in command.groups for each in settings.describe(group)]
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="qhat", description="A streaming, drift-aware conformal monitor.")
     top.add_argument("--version", action="version", version=f"qhat {version('qhat')}")
@@ -93,14 +119,11 @@ def parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         for operand, help in command.operands:
-            bare = operand.rstrip("?")
-            sub.add_argument(
-                bare, metavar=bare.upper(), help=help, nargs="?" if bare != operand else None, default=None
-            )
+            bare = operand.rstrip("?*")
+            sub.add_argument(bare, metavar=bare.upper(), help=help, nargs=operand[len(bare) :] or None, default=None)
         sub.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-        for group in command.groups:
-            for described in settings.describe(group):
-                _add_flag(sub, *described)
+        for described in _flags(command):
+            _add_flag(sub, *described)
     return top
 
 
@@ -113,16 +136,18 @@ def _run(argv: Sequence[str] | None) -> int:
         return 2
     if unknown:
         word = unknown[0].split("=")[0]
-        groups = COMMANDS[flags["command"]].groups if flags["command"] else ()
+        keys = [each[0] for each in _flags(COMMANDS[flags["command"]])] if flags["command"] else []
         if settings.known(*settings.GROUPS).get(key := word.lstrip("-").replace("-", "_")) == options.Secret:
             raise SetupError(f"a command line is no place for a secret; set QHAT_{key.upper()} or {word}-file")
-        close = difflib.get_close_matches(word, ["--" + key.replace("_", "-") for key in settings.known(*groups)], 1)
+        close = difflib.get_close_matches(word, ["--" + key.replace("_", "-") for key in keys], 1)
         raise SetupError(f"{word} is not an option here; " + (f"did you mean {close[0]}?" if close else "see --help"))
     command = COMMANDS[flags["command"]]
     given = settings.load(flags, os.environ)
     for group in command.groups:  # refuse a wrong value before the slow imports
         given.get(group)
-    operands = {operand.rstrip("?"): flags[operand.rstrip("?")] for operand, _ in command.operands}
+    operands = {bare: flags[bare] for bare in (operand.rstrip("?*") for operand, _ in command.operands)}
+    if command.module.endswith(".control"):
+        operands["command"] = flags["command"]
     return int(importlib.import_module(command.module).main(given, **operands))
 
 

@@ -40,14 +40,14 @@ def unmatched_ids(predicted: Collection[str], labelled: Collection[str], complet
 
 def permuted_classes(classes: Sequence[str], judged: Sequence[tuple[int, int]]) -> str | None:
     """Advice when renaming the classes would make the model far more accurate, given (true, predicted) classes."""
-    if not judged or len(classes) > 2000:
+    if len(judged) < 2 or len(classes) > 2000:
         return None
-    confusion = np.eye(len(classes)) / 1000  # among equals, leave a class as it is
-    np.add.at(confusion, tuple(np.transpose(judged)), 1)
-    predicted, true = linear_sum_assignment(confusion.T, maximize=True)
-    as_is, at_best = sum(a == b for a, b in judged), int(confusion[true, predicted].sum())
-    # Picking the best of all orders gains something by chance alone, and more with more classes.
-    if at_best - as_is < max(len(judged) / 10, 2 * (len(judged) * np.log2(len(classes) + 1)) ** 0.5):
+    # The best of all orders gains something by chance, so it is picked on half of the labels and tried on the rest.
+    confusion, judged = np.eye(len(classes)) / 1000, np.random.default_rng(0).permutation(judged).tolist()
+    np.add.at(confusion, tuple(np.transpose(judged[::2])), 1)  # the diagonal leaves a class as it is, among equals
+    true, judged = linear_sum_assignment(confusion.T, maximize=True)[1], judged[1::2]
+    as_is, at_best = sum(a == b for a, b in judged), sum(a == true[b] for a, b in judged)
+    if at_best - as_is <= max(len(judged) / 10, 3 * (at_best + as_is) ** 0.5):
         return None
     order = ",".join(classes[index] for index in true[:50]) + ",..." * (len(classes) > 50)
     return (

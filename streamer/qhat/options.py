@@ -45,6 +45,7 @@ class FileOptions:
 @dataclass(frozen=True)
 class ReplayOptions:
     out: str | None = setting(None, "write the answers to this file, as JSON Lines")
+    report: str | None = setting(None, "write the plots to this HTML file")
     json: bool = setting(False, "print only the summary, as one JSON object")
     delay: int = setting(0, "how many predictions later the label in a row arrives")
 
@@ -155,13 +156,32 @@ class StoreOptions:
 
 @dataclass(frozen=True)
 class DemoOptions:
-    rate: float = setting(500.0, "with --bootstrap, predictions to send a second")
+    rate: float = setting(500.0, "with --serve or --bootstrap, predictions a second")
+    serve: bool = setting(False, "show the stream live in a browser, until Ctrl-C")
+    report: str | None = setting("qhat-demo.html", "write the plots to this HTML file")
 
     def __post_init__(self) -> None:
         require(self.rate > 0, "rate must be more than 0")
 
 
+@dataclass(frozen=True)
+class ControlOptions:
+    timeout: float = setting(60.0, "seconds to wait for every shard to answer")
+
+
+@dataclass(frozen=True)
+class RecalibrateOptions:
+    recent: int = setting(0, "keep this many of each shard's newest labels; with 0, start from now")
+    from_file: str | None = setting(None, "calibrate on this file instead")
+
+    def __post_init__(self) -> None:
+        require(self.recent >= 0, "recent cannot be negative")
+        require(not (self.recent and self.from_file), "give either recent or from_file")
+
+
 GROUPS = (
+    ControlOptions,
+    RecalibrateOptions,
     RegistryOptions,
     MappingOptions,
     CheckOptions,

@@ -19,7 +19,7 @@ from kafka.admin import (
 )
 
 from tests.kafka import registry
-from tests.kafka.conftest import need_kafka
+from tests.kafka.fixtures import need_kafka
 from tests.kafka.services import Broker, free_port
 
 PASSWORD, WRONG = "right-8f3a1c", "wrong-77d2e0"
@@ -54,6 +54,7 @@ def secure(tmp_path_factory):
             for store, file in (("keystore", "broker"), ("truststore", "ca"))
             for key, value in (("type", "PEM"), ("location", folder / f"{file}.pem"))
         ),
+        "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
         "listener.name.ssl.ssl.client.auth=required",
         "ssl.principal.mapping.rules=RULE:^.*CN=([a-z]+).*$/$1/,DEFAULT",
         "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER",

@@ -90,8 +90,9 @@ def test_memory_stops_growing():
     assert used[2] - used[1] < 5000 * 4  # less than half a pointer per event
 
 
-def test_the_demo_shows_the_contrast(cli):
-    code, out, _ = cli("demo")
+def test_the_demo_shows_the_contrast(cli, tmp_path):
+    code, out, _ = cli("demo", "--report", tmp_path / "demo.html")
+    assert "surfaces" in (tmp_path / "demo.html").read_text()
     fixed, ours = (float(part.split("%")[0]) for part in " ".join(out.split()).split("covered ")[1:])
     assert code == 0
     assert fixed < 80 < 88 < ours < 92

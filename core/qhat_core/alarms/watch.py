@@ -101,6 +101,18 @@ class Watch:
         self.scores, self.sizes, self.threshold, self.covered = Shift(), Sizes(), math.inf, Rate()
         self._weigh("score_drift", 0.0)
 
+    def retarget(self, alpha: float) -> None:
+        """Forget all that depends on alpha."""
+        self.alpha, self.misses, self.sizes, self.threshold, self.covered = alpha, MissTest(), Sizes(), math.inf, Rate()
+        self._weigh("coverage_drop", 0.0)
+
+    def renew(self) -> None:
+        """Start a new reference period, and clear the alarms."""
+        self.retarget(self.alpha)
+        self.forget_scores()
+        self.values, self.classes = Shift(), Shift(categorical=True)
+        self._weigh("output_drift", 0.0)
+
     def distances(self) -> dict[str, float | None]:
         outputs = [each for each in (self.values.distance, self.classes.distance) if each is not None]
         return {"score_drift": self.scores.distance, "output_drift": max(outputs, default=None)}

@@ -86,7 +86,6 @@ class Adaptive(Calibrator):
             self.feedback.aged = 0
 
     def recall(self) -> None:
-        """Derive what need not be stored from a window that was filled from storage."""
         taken = max(0, len(self.window) - self.feedback.waiting)
         scores, turns = np.array(self.window.scores)[:taken], np.array(self.window.turns, np.int64)[:taken]
         self.pool.remember(scores[turns >= 0], turns[turns >= 0])

@@ -39,6 +39,9 @@ class Calibrator:
             self.window = self.window.dated(now)
         self.window.drop_before(now - most)
 
+    def recall(self) -> None:
+        """Derive what need not be stored, after the window was filled directly."""
+
 
 class Fixed(Calibrator):
     """The `fixed` method: the threshold of the whole calibration set, or else of the first full window."""

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from msgspec.msgpack import decode
@@ -16,7 +18,7 @@ from qhat_core.errors import Rejected, SetupError
 from qhat_core.model import Model
 from qhat_core.state import schema
 from qhat_core.state.schema import Key
-from qhat_core.strata import OVERALL
+from qhat_core.strata import OVERALL, SHADOW
 from qhat_core.totals import ModelTotals
 
 Parts = dict[str, dict[str, dict[int, bytes]]]  # of one model: by kind, stratum and chunk
@@ -40,20 +42,27 @@ def _model(engine: Engine, name: str, parts: Parts) -> Model:
     head = decode(parts["model"][""][0], type=schema.ModelPart)
     (names,) = parts["classes"][""].values()
     config, classes = engine.config_of(head.identity.model), Classes(decode(names, type=list[str]))
+    commanded = config
+    if config.alpha == head.configured_alpha:
+        with suppress(SetupError):  # a window that was shortened since may be too short for it
+            commanded = replace(config, alpha=head.alpha)
     try:
-        model = Model(head.identity, config, head.natural, classes, head.tuning)
+        model = Model(head.identity, commanded, head.natural, classes, head.tuning)
     except Rejected as error:
         raise SetupError(f"the settings do not suit the stored model {name!r}: {error}") from None
     totals = decode(parts["totals"][""][0], type=ModelTotals)
     watch = decode(parts["watch"][""][0], type=schema.WatchPart)
     model.watch.alarms, model.last, model.seeded = watch.alarms, head.last, head.seeded
+    model.configured_alpha, model.frozen = config.alpha, head.frozen
     if model.resume(totals, head.recipes):
         same_alpha = head.alpha == model.config.alpha
         model.since = head.since if same_alpha and head.by == config.by else totals.predictions
         _watch(model.watch, watch, parts, same_alpha)
         for stratum in parts["calibrator"]:
-            if stratum.partition(":")[0] in (OVERALL, config.by):
-                _calibrator(model.strata.get(stratum), parts, stratum, same_alpha)
+            own = stratum.removeprefix(SHADOW)
+            if own.partition(":")[0] in (OVERALL, config.by) and (own == stratum or config.method == "fixed"):
+                calibrator = model.strata.get(own)
+                _calibrator(calibrator if own == stratum else model.strata.shadows[own], parts, stratum, same_alpha)
     return model
 
 

@@ -54,7 +54,7 @@ class Saver:
 
     @staticmethod
     def _same_windows(model: Model, saved: dict[str, tuple[Window, int, int]]) -> bool:
-        now = model.strata.calibrators
+        now = model.strata.stored()
         return all(stratum in now and now[stratum].window is window for stratum, (window, _, _) in saved.items())
 
     def _of_model(self, model: Model, saved: dict[str, tuple[Window, int, int]]) -> Iterator[Change]:
@@ -67,6 +67,8 @@ class Saver:
                     model.natural,
                     model.recipes,
                     model.config.alpha,
+                    model.configured_alpha,
+                    model.frozen,
                     model.config.by,
                     model.since,
                     model.tuning,
@@ -93,7 +95,7 @@ class Saver:
                 ("shift", name, detector, 0),
                 encode(schema.ShiftPart(shift.growing, shift.seen, shift.evidence, arrays)),
             )
-        for stratum, calibrator in model.strata.calibrators.items():
+        for stratum, calibrator in model.strata.stored().items():
             window = calibrator.window
             now = window, window.added - len(window), window.added
             if saved.get(stratum) != now:

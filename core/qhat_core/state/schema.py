@@ -35,6 +35,8 @@ class ModelPart(Struct):
     natural: str  # the score that the model's first event called for
     recipes: list[Recipe]
     alpha: float
+    configured_alpha: float
+    frozen: int | None
     by: str | None
     since: int
     tuning: Tuning | None

@@ -20,6 +20,7 @@ from qhat.settings import Settings
 from qhat.store.disk import DiskError
 from qhat.store.tables import SpillingTable
 from qhat.summary import print_summary, summarise
+from qhat.web.page import Recorder
 from qhat_core.engine import AlarmChange, Engine, Notice
 from qhat_core.errors import Rejected, SetupError
 from qhat_core.join import Table
@@ -82,7 +83,8 @@ def main(settings: Settings, file: str, label_file: str | None) -> int:
 def _replay(settings: Settings, file: str, label_file: str | None) -> None:
     options = settings.get(ReplayOptions)
     calibrations = [settings.get(CalibrationOptions), *settings.per_model(CalibrationOptions).values()]
-    _refuse_to_overwrite(options.out, file, label_file, *(each.calibration for each in calibrations))
+    for written in (options.out, options.report):
+        _refuse_to_overwrite(written, file, label_file, *(each.calibration for each in calibrations))
     with ExitStack() as stack:
         source = stack.enter_context(Source(file, settings))
         labels = stack.enter_context(Source(label_file, settings)) if label_file else None
@@ -105,7 +107,10 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
                 "default_label needs the times of predictions and labels, to know when the deadline passes"
             )
         out = sys.stdout.buffer if options.out == "-" else None
+        recorder = Recorder(engine) if options.report else None
         for answer in play(engine, arrivals, findings.refuse):
+            if recorder:
+                recorder.step()
             if options.out:
                 out = out or stack.enter_context(open(options.out, "wb"))  # an unusable input leaves an old file alone
                 out.write(encode(answer) + b"\n")
@@ -115,6 +120,8 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
         found = "labels, but no usable prediction" if summary["unmatched_labels"] else "no usable line"
         raise SetupError(f"{source.name} has {found}")
     _warn_of_unused_calibration(engine)
+    if recorder and options.report:
+        recorder.write(options.report, os.path.basename(source.name))
     if options.json:
         print(encode(summary).decode(), file=sys.stderr if options.out == "-" else sys.stdout)
     else:

@@ -1,5 +1,6 @@
 """`qhat run`: Kafka in, answers out, coverage on /metrics."""
 
+import logging
 import signal
 import threading
 from contextlib import closing
@@ -18,6 +19,8 @@ from qhat.web.board import Board
 from qhat.web.server import serve
 from qhat_core.errors import SetupError
 
+log = logging.getLogger("qhat")
+
 
 def main(settings: Settings) -> int:
     stop = threading.Event()
@@ -31,13 +34,14 @@ def main(settings: Settings) -> int:
         new_engine(settings, log_notice)
     )  # a standby must refuse a bad file now, not at failover
     Decoder(settings, print)  # and bad paths
-    board = Board()
+    board = Board(topics.output, topics.shards)
     board.beat("group", "starting")
-    with serve(options.metrics, board):
+    with serve(options.metrics, board) as port:
         try:
             with closing(connect(settings)) as client:
                 topics.prepare(client)
         except BrokerError as error:
             raise SetupError(str(error)) from None
+        log.info("the page and /metrics are at http://%s:%d/", options.metrics.rpartition(":")[0] or "127.0.0.1", port)
         Service(settings, topics, board, stop).run()
     return 0

@@ -119,8 +119,8 @@ class Client(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def writer(self, transactional_id: str) -> Writer:
-        """Fences every earlier writer of this id, and settles the transaction that it left open."""
+    def writer(self, transactional_id: str | None) -> Writer:
+        """Fences every earlier writer of this id, and settles its open transaction. With no id, it uses none."""
 
     def close(self) -> None: ...
 

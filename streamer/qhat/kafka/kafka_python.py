@@ -251,7 +251,7 @@ class KafkaPython:
     def reader(self) -> "_Reader":
         return _Reader(self._consumer(auto_offset_reset="none", fetch_max_wait_ms=100))
 
-    def writer(self, transactional_id: str) -> "_Writer":
+    def writer(self, transactional_id: str | None) -> "_Writer":
         config = {
             "transactional_id": transactional_id,
             "transaction_timeout_ms": 30_000,
@@ -362,8 +362,10 @@ class _Reader:
 class _Writer:
     def __init__(self, producer: Any) -> None:
         self._producer = producer
+        self._transactional = bool(producer.config["transactional_id"])
         try:
-            _call(_SLOW, "start transactions", producer.init_transactions)
+            if self._transactional:
+                _call(_SLOW, "start transactions", producer.init_transactions)
         except BrokerError:
             self.close()
             raise
@@ -372,7 +374,8 @@ class _Writer:
         producer = self._producer
 
         def commit() -> None:
-            producer.begin_transaction()
+            if self._transactional:
+                producer.begin_transaction()
             sent = [
                 producer.send(m.topic, m.value, m.key, [(key, value or b"") for key, value in m.headers], m.partition)
                 for m in messages
@@ -385,7 +388,8 @@ class _Writer:
             if positions:
                 offsets = {TopicPartition(*each): OffsetAndMetadata(offset) for each, offset in positions.items()}
                 producer.send_offsets_to_transaction(offsets, group)
-            producer.commit_transaction()
+            if self._transactional:
+                producer.commit_transaction()
 
         if messages or positions:
             _call(_SLOW, "commit", commit)

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from qhat.engines import Calibration
-from qhat.kafka import routing
+from qhat.kafka import orders, routing
 from qhat.kafka.client import Client, Message, Partition, Writer
 from qhat.kafka.inputs import Inputs
 from qhat.kafka.items import Decoder
 from qhat.kafka.step import Step
+from qhat.kafka.thresholds import Thresholds
 from qhat.kafka.topics import Topics
 from qhat.notices import log_notice
 from qhat.settings import Settings
@@ -62,12 +63,14 @@ class Shard(ExitStack):
             return routing.router_of(partition, topics.shards) == number
 
         self._inputs = self.enter_context(closing(Inputs(client, topics.inputs, mine, cursors)))
-        self._sources = [self._inputs]
+        self._orders = self.enter_context(closing(Inputs(client, [topics.commands], lambda _: True, cursors)))
+        self._sources = [self._orders, self._inputs]  # the last one is what the engine is served from
         self._router = None
         if topics.shards > 1:
             slack = routing.slack(self._engine.join.config.max_wait)
             self._router = routing.Router(topics, number, slack)
             self._sources.append(self.enter_context(closing(routing.Routed(client, topics, number, slack, cursors))))
+        self._thresholds = Thresholds(topics.thresholds, number)
         self._reports: dict[str, Report] = {}
         self._positions: dict[Partition, int] | None = None  # as committed
         self._turned = time.monotonic()
@@ -113,23 +116,28 @@ class Shard(ExitStack):
         engine.totals.filtered += self._decoder.filtered
         self._decoder.filtered = 0
         positions = self._inputs.positions()
-        if records or lost or step.messages or engine.touched or self._journal.busy or positions != self._positions:
-            self._commit(positions)
-        lag = {partition: lag for source in self._sources for partition, lag in source.lag().items()}
+        results = orders.obey(self._orders.take(0), engine, self._topics.commands, self._number)
+        changed = records or lost or step.messages or results or engine.touched or positions != self._positions
+        if changed or self._journal.busy or self._thresholds.due:
+            self._commit(positions, results)
+        lag = {partition: lag for source in self._sources[1:] for partition, lag in source.lag().items()}
         return ShardView(self._reports, copy.deepcopy(engine.totals), lag)
 
-    def _commit(self, positions: dict[Partition, int]) -> None:
+    def _commit(self, positions: dict[Partition, int], results: list[Message]) -> None:
         step, engine, topics = self._step, self._engine, self._topics
         cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
         stored = self._journal.write(engine, topics.shards, cursors, self._state_end)
-        step.messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
-        self._writer.commit(step.messages, topics.group, positions if positions != self._positions else {})
-        self._positions, step.messages = positions, []
-        for notice in step.notices:
-            log_notice(notice)
-        step.notices.clear()
-        self._reports = {
+        reports = {
             name: report(model) if name in engine.touched else self._reports[name]
             for name, model in engine.models.items()
         }
+        step.messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
+        step.messages += results + self._thresholds.messages(engine, reports, engine.touched, at_once=bool(results))
+        self._writer.commit(step.messages, topics.group, positions if positions != self._positions else {})
+        self._positions, self._reports, step.messages = positions, reports, []
         engine.touched.clear()
+        for result in results:
+            orders.log_result(result)
+        for notice in step.notices:
+            log_notice(notice)
+        step.notices.clear()

@@ -29,8 +29,18 @@ class Topics:
         self.group = f"qhat.{self.output}"
         self.members = f"{self.group}.members"  # the group that deals out shards; `group` holds the input offsets
         self.state = f"{self.output}.state"
+        self.commands = f"{self.output}.commands"
+        self.thresholds = f"{self.output}.thresholds"
         self.routed = f"{self.output}.routed"
-        own = [self.output, self.dead_letters, self.state, self.routed, *filter(None, [self.review])]
+        own = [
+            self.output,
+            self.dead_letters,
+            self.state,
+            self.routed,
+            self.commands,
+            self.thresholds,
+            *filter(None, [self.review]),
+        ]
         for name in (*self.inputs, *own):
             require(bool(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name)), f"{name!r} is not a legal name for a topic")
         for name in own:
@@ -43,6 +53,8 @@ class Topics:
             self.output: (None, _LARGE),
             self.dead_letters: (None, {}),
             self.state: (self.shards, _COMPACTED),
+            self.commands: (1, {**_LARGE, "cleanup.policy": "delete", "retention.ms": "-1"}),
+            self.thresholds: (None, {**_LARGE, **_COMPACTED}),
         }
         if self.review:
             own[self.review] = (None, _LARGE)

@@ -1,1 +1,1 @@
-"""The read-only HTTP side: metrics and probes."""
+"""The read-only HTTP side: metrics, probes and the page."""

@@ -21,7 +21,8 @@ class ShardView(NamedTuple):
 
 
 class Board:
-    def __init__(self) -> None:
+    def __init__(self, title: str = "", shard_count: int = 1) -> None:
+        self.title, self.shard_count = title, shard_count
         self._shards: dict[int, ShardView] = {}
         self._loops: dict[str, tuple[float, str | None]] = {}
 

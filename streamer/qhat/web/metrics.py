@@ -1,5 +1,6 @@
 """The metrics, collected from the board at each scrape, so that the stream never touches them."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -115,6 +116,7 @@ PER_MODEL: list[Spec[Report]] = [
         "The recent mean size of answers over that of the reference period.",
         lambda r: r.size_ratio,
     ),
+    Spec(GAUGE, "frozen", "1 while a command has stopped learning.", lambda r: r.frozen),
     *_shares("class", lambda r: r.totals.classes),
     *_shares("group", lambda r: r.totals.groups),
     Spec(GAUGE, "warming_up_strata", "Classes or groups with too few labels for a threshold.", _uncalibrated),
@@ -197,6 +199,9 @@ class BoardCollector(Collector):
         self._board = board
 
     def collect(self) -> Iterator[Metric]:
+        ready = self._board.readiness(time.monotonic())[0]
+        yield GAUGE("qhat_ready", "1 while this process is serving or standing by.", ready)
+        yield GAUGE("qhat_shards", "How many shards the deployment has.", self._board.shard_count)
         shards = [((str(number),), view) for number, view in self._board.shards().items()]
         models = [((name, *shard), each) for shard, view in shards for name, each in view.reports.items()]
         for of_model in PER_MODEL:

@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import parse_qs
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from qhat.decode import encode
+from qhat.web import page
 from qhat.web.board import Board
 from qhat.web.metrics import BoardCollector
+from qhat.web.status import History, Status, merged, of_report
 from qhat_core.config import require
 from qhat_core.errors import SetupError
 
@@ -23,14 +27,33 @@ def _probe(verdict: tuple[bool, str]) -> Response:
     return 200 if verdict[0] else 503, _TEXT, f"{verdict[1]}\n".encode()
 
 
-def _routes(board: Board) -> dict[str, Callable[[], Response]]:
+def _statuses(board: Board) -> dict[str, Status]:
+    return merged(of_report(report) for shard in board.shards().values() for report in shard.reports.values())
+
+
+def _routes(board: Board, history: History) -> dict[str, Callable[[str], Response]]:
+    """Each takes the query string."""
     registry = CollectorRegistry()
     registry.register(BoardCollector(board))
     ProcessCollector(registry=registry)
+
+    def status(query: str) -> Response:
+        statuses, asked = _statuses(board), parse_qs(query).get("model", [""])[0]
+        shown = asked if asked in statuses else next(iter(statuses), "")
+        data = page.view(board.title, statuses, {shown: history.points.get(shown, [])[:]}, live=True)
+        about = {
+            "state": board.readiness(time.monotonic())[1],
+            "shards": board.shard_count,
+            "served": list(board.shards()),
+        }
+        return 200, "application/json", encode(data | about)
+
     return {
-        "/metrics": lambda: (200, "text/plain; version=0.0.4; charset=utf-8", generate_latest(registry)),
-        "/healthz": lambda: _probe(board.health(time.monotonic())),
-        "/readyz": lambda: _probe(board.readiness(time.monotonic())),
+        "/": lambda _: (200, "text/html; charset=utf-8", page.render(None)),
+        "/status.json": status,
+        "/metrics": lambda _: (200, "text/plain; version=0.0.4; charset=utf-8", generate_latest(registry)),
+        "/healthz": lambda _: _probe(board.health(time.monotonic())),
+        "/readyz": lambda _: _probe(board.readiness(time.monotonic())),
     }
 
 
@@ -41,17 +64,18 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 @contextmanager
-def serve(address: str, board: Board) -> Iterator[int]:
-    """Serve until the block ends. Yields the port."""
-    routes = _routes(board)
+def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
+    """Serve until the block ends, and note a point of history `every` so many seconds. Yields the port."""
+    history, ended = History(sliding=True), threading.Event()
+    routes = _routes(board, history)
     host, port = split_address(address)
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            route = routes.get(self.path.partition("?")[0])
-            status, kind, body = route() if route else (404, _TEXT, b"not found\n")
+            path, _, query = self.path.partition("?")
+            status, kind, body = routes[path](query) if path in routes else (404, _TEXT, b"not found\n")
             self.send_response(status)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
@@ -68,13 +92,20 @@ def serve(address: str, board: Board) -> Iterator[int]:
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
+    def sample() -> None:
+        while not ended.wait(every):
+            if board.shards():
+                history.add(time.time(), _statuses(board))
+
     try:
         server = Server((host, port), Handler)
     except OSError as error:
         raise SetupError(f"cannot serve on {address}: {error.strerror}; choose another with --metrics") from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True, name="http").start()
+        threading.Thread(target=sample, daemon=True, name="history").start()
         try:
             yield server.server_port
         finally:
+            ended.set()
             server.shutdown()

@@ -1,0 +1,16 @@
+# Build from the top of the repository: docker build --file deploy/Dockerfile --tag qhat .
+FROM python:3.12-slim AS build
+COPY pyproject.toml README.md /source/
+COPY core /source/core
+COPY streamer /source/streamer
+RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[registry]"
+
+FROM python:3.12-slim
+COPY --from=build /opt/qhat /opt/qhat
+RUN useradd --uid 10001 qhat && install --directory --owner qhat /var/lib/qhat
+USER 10001
+WORKDIR /var/lib/qhat
+ENV PATH=/opt/qhat/bin:$PATH QHAT_METRICS=0.0.0.0:9464 QHAT_STATE_DIR=/var/lib/qhat
+EXPOSE 9464
+ENTRYPOINT ["qhat"]
+CMD ["run"]

@@ -1,0 +1,36 @@
+image:
+  repository: ""  # required: build deploy/Dockerfile and push it to a registry of your own
+  tag: ""  # default: the chart's appVersion
+  pullSecrets: []
+
+# One per shard, and one more to stand by.
+replicas: 2
+
+# qhat's settings file (docs/settings.md). It becomes a ConfigMap, so put no secret here.
+settings:
+  bootstrap: ""
+  predictions: ""
+  labels: ""
+  output: ""
+
+# An existing Secret, whose keys become files in /etc/qhat/secrets. Name them in the settings, as in
+#   sasl_password_file: /etc/qhat/secrets/password
+secret: ""
+
+# An existing ConfigMap, whose keys become files in /etc/qhat/files: a calibration file, say.
+files: ""
+
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {memory: 1Gi}
+
+# The local store is scratch space, so it needs no persistent volume.
+storeSize: 10Gi
+
+# These two need the Prometheus Operator. `labels` are for its selectors.
+serviceMonitor: {enabled: true, labels: {}}
+prometheusRule: {enabled: true, labels: {}}
+
+nodeSelector: {}
+tolerations: []
+affinity: {}

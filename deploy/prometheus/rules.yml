@@ -1,0 +1,210 @@
+# Alerts on qhat. docs/runbook.md says what to do about each, and rules_test.yml tests them.
+groups:
+  - name: qhat-coverage
+    rules:
+      # A shard's totals continue when it moves to another process. Taking the maximum over processes makes them one
+      # series again, so that nothing is counted twice.
+      - record: shard:qhat_labels_total:max
+        expr: max by (namespace, job, model, shard) (qhat_labels_total)
+      - record: shard:qhat_misses_total:max
+        expr: max by (namespace, job, model, shard) (qhat_misses_total)
+      - record: model:qhat_alpha:max
+        expr: 1 - min by (namespace, job, model) (qhat_target_coverage)
+
+      # Three windows, for fast and slow streams. After a change of alpha, each is held to its laxer value.
+      - record: window:qhat_labels:increase
+        expr: sum without (shard) (increase(shard:qhat_labels_total:max[10m]))
+        labels: {window: fast}
+      - record: window:qhat_misses:increase
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[10m]))
+        labels: {window: fast}
+      - record: window:qhat_alpha:max
+        expr: max_over_time(model:qhat_alpha:max[10m])
+        labels: {window: fast}
+      - record: window:qhat_labels:increase
+        expr: sum without (shard) (increase(shard:qhat_labels_total:max[2h]))
+        labels: {window: medium}
+      - record: window:qhat_misses:increase
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[2h]))
+        labels: {window: medium}
+      - record: window:qhat_alpha:max
+        expr: max_over_time(model:qhat_alpha:max[2h])
+        labels: {window: medium}
+      - record: window:qhat_labels:increase
+        expr: sum without (shard) (increase(shard:qhat_labels_total:max[1d]))
+        labels: {window: slow}
+      - record: window:qhat_misses:increase
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[1d]))
+        labels: {window: slow}
+      - record: window:qhat_alpha:max
+        expr: max_over_time(model:qhat_alpha:max[1d])
+        labels: {window: slow}
+
+      # Misses must exceed 1.1 alpha, a practical tolerance, by more than sampling error. The error is Bernstein's
+      # bound, sqrt(2 L n a (1 - a)) + 2 L / 3 with L = 14: chance passes it in under one look in a million, at any n.
+      # A long window does not hold the page once 1,000 fresh labels are within the tolerance.
+      - alert: QhatCoverageDrop
+        expr: |
+          min without (window) (
+            (1 - window:qhat_misses:increase / window:qhat_labels:increase)
+            and
+            window:qhat_misses:increase
+              > 1.1 * window:qhat_alpha:max * window:qhat_labels:increase
+              + sqrt(28 * window:qhat_labels:increase * window:qhat_alpha:max * (1 - window:qhat_alpha:max))
+              + 28 / 3
+          )
+          unless ignoring (window) (
+            window:qhat_misses:increase{window="fast"}
+              <= 1.1 * window:qhat_alpha:max * (window:qhat_labels:increase >= 1000)
+          )
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: Answers miss the truth more often than promised.
+          description: "Model {{ $labels.model }} has covered {{ $value | humanizePercentage }} of its labels."
+          runbook_url: docs/runbook.md#qhatcoveragedrop
+
+  - name: qhat-warnings
+    rules:
+      - alert: QhatScoreDrift
+        expr: max by (namespace, job, model) (qhat_alarm_active{kind="score_drift"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Labelled scores have moved from the reference period.
+          description: "Model {{ $labels.model }} is doing better or worse than it did, whatever its coverage."
+          runbook_url: docs/runbook.md#qhatscoredrift
+
+      - alert: QhatOutputDrift
+        expr: max by (namespace, job, model) (qhat_alarm_active{kind="output_drift"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Model outputs have moved from the reference period.
+          description: "The confidence, class mix or predicted values of model {{ $labels.model }} have changed."
+          runbook_url: docs/runbook.md#qhatoutputdrift
+
+      - alert: QhatAnswersGrowing
+        expr: avg by (namespace, job, model) (qhat_size_ratio) > 1.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Sets or intervals have grown.
+          description: "Answers of model {{ $labels.model }} are {{ $value | humanize }} times their size in the reference period."
+          runbook_url: docs/runbook.md#qhatanswersgrowing
+
+      - alert: QhatClassUndercovered
+        expr: |
+          sum by (namespace, job, model, class) (increase(qhat_class_misses_total[1d]))
+            > sum by (namespace, job, model, class) (increase(qhat_class_labels_total[1d]))
+              * ignoring (class) group_left () (2 * model:qhat_alpha:max)
+            + sqrt(
+                sum by (namespace, job, model, class) (increase(qhat_class_labels_total[1d]))
+                * ignoring (class) group_left () (28 * model:qhat_alpha:max)
+              )
+            + 5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: One class is missed over twice as often as alpha.
+          description: "Class {{ $labels.class }} of model {{ $labels.model }} was missed {{ $value | humanize }} times in a day."
+          runbook_url: docs/runbook.md#qhatclassundercovered
+
+      - alert: QhatLabelsStopped
+        expr: |
+          sum by (namespace, job, model) (increase(qhat_predictions_total[30m])) > 0
+          and (
+            # A stream that has labels in most half hours has had none for one,
+            (
+              sum by (namespace, job, model) (increase(qhat_labels_total[30m])) == 0
+              and avg_over_time((sum by (namespace, job, model) (increase(qhat_labels_total[30m])) > bool 0)[3d:30m]) > 0.8
+            )
+            # or any stream has had none for longer than a nightly batch explains.
+            or (
+              sum by (namespace, job, model) (increase(qhat_labels_total[26h])) == 0
+              and sum by (namespace, job, model) (qhat_labels_total offset 26h) > 0
+            )
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Predictions come, but labels have stopped.
+          description: "Coverage of model {{ $labels.model }} is unknown, and its threshold is growing stale."
+          runbook_url: docs/runbook.md#qhatlabelsstopped
+
+      - alert: QhatLabelsUnmatched
+        expr: |
+          sum by (namespace, job) (increase(qhat_unmatched_labels_total[1h]) + delta(qhat_pending_labels[1h]))
+            > 10 + 0.1 * (sum by (namespace, job) (increase(qhat_labels_total[1h])) or 0 * sum by (namespace, job) (qhat_pending_labels))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Labels find no prediction.
+          description: "{{ $value | humanize }} labels in the last hour have found no prediction."
+          runbook_url: docs/runbook.md#qhatlabelsunmatched
+
+      - alert: QhatRejects
+        expr: |
+          sum by (namespace, job) (increase(qhat_rejected_total[15m]))
+            > 2 + 0.01 * (sum by (namespace, job) (increase(qhat_predictions_total[15m])) or 0 * sum by (namespace, job) (qhat_pending_labels))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of events are rejected.
+          description: "{{ $value | humanize }} events went to the dead-letter topic in 15 minutes."
+          runbook_url: docs/runbook.md#qhatrejects
+
+      - alert: QhatStuckWarmingUp
+        expr: |
+          max by (namespace, job, model) (qhat_warming_up) == 1
+          and sum by (namespace, job, model) (increase(qhat_predictions_total[1h])) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: A model still has too few labels for a threshold.
+          description: "Model {{ $labels.model }} answers with every class, or an unbounded interval."
+          runbook_url: docs/runbook.md#qhatstuckwarmingup
+
+      - alert: QhatConsumerLag
+        expr: |
+          sum by (namespace, job) (qhat_consumer_lag)
+            > 1000 + 300 * (
+              sum by (namespace, job) (rate(qhat_predictions_total[5m]) + rate(qhat_labels_total[5m])) or 0 * sum by (namespace, job) (qhat_pending_labels)
+            )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: qhat is over five minutes behind its input.
+          description: "{{ $value | humanize }} messages wait to be read."
+          runbook_url: docs/runbook.md#qhatconsumerlag
+
+      - alert: QhatInputLost
+        expr: |
+          sum by (namespace, job) (increase(qhat_lost_input_total[1h])) > 0
+          or sum by (namespace, job) (qhat_lost_input_total unless qhat_lost_input_total offset 1h) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka deleted input before qhat read it.
+          description: "Some predictions got no answer, or some labels were not learned."
+          runbook_url: docs/runbook.md#qhatinputlost
+
+      - alert: QhatDown
+        expr: |
+          max by (namespace, job) (up{job=~".*qhat.*"}) == 0
+          or min by (namespace, job) (qhat_ready) == 0
+          or max by (namespace, job) (qhat_shards) > (count by (namespace, job) (count by (namespace, job, shard) (qhat_pending_labels)) or 0 * max by (namespace, job) (qhat_shards))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: qhat is down, paused, or not serving every shard.
+          description: "Some predictions of job {{ $labels.job }} may be getting no answer."
+          runbook_url: docs/runbook.md#qhatdown
+
+      - alert: QhatAbsent
+        expr: absent(qhat_ready)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Prometheus sees no qhat at all.
+          description: "No target exports qhat_ready, so none of the other alerts can fire."
+          runbook_url: docs/runbook.md#qhatabsent

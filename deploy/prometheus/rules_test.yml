@@ -1,0 +1,170 @@
+# Each alert, silent and then firing. Run: promtool test rules rules_test.yml
+# tests/deploy/test_rules.py adds months of simulated traffic.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: QhatCoverageDrop
+    interval: 1m
+    input_series:
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+600x200}
+      - {series: 'qhat_misses_total{job="qhat",model="m",shard="0"}', values: 0+60x60 3720+120x19 6060+60x119}
+      - {series: 'qhat_target_coverage{job="qhat",model="m",shard="0"}', values: 0.9+0x200}
+    alert_rule_test:
+      - {alertname: QhatCoverageDrop, eval_time: 60m, exp_alerts: []}
+      - {alertname: QhatCoverageDrop, eval_time: 95m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatCoverageDrop", alertstate="firing"})
+        eval_time: 70m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatScoreDrift
+    interval: 1m
+    input_series:
+      - {series: 'qhat_alarm_active{job="qhat",model="m",shard="0",kind="score_drift"}', values: 0+0x10 1+0x5 0+0x10 1+0x30}
+    alert_rule_test:
+      - {alertname: QhatScoreDrift, eval_time: 16m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatScoreDrift", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatOutputDrift
+    interval: 1m
+    input_series:
+      - {series: 'qhat_alarm_active{job="qhat",model="m",shard="0",kind="output_drift"}', values: 0+0x10 1+0x5 0+0x10 1+0x30}
+    alert_rule_test:
+      - {alertname: QhatOutputDrift, eval_time: 16m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatOutputDrift", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatAnswersGrowing
+    interval: 1m
+    input_series:
+      - {series: 'qhat_size_ratio{job="qhat",model="m",shard="0"}', values: 1.3+0x60 2+0x60}
+    alert_rule_test:
+      - {alertname: QhatAnswersGrowing, eval_time: 60m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatAnswersGrowing", alertstate="firing"})
+        eval_time: 100m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatClassUndercovered
+    interval: 1m
+    input_series:
+      - {series: 'qhat_class_labels_total{job="qhat",model="m",shard="0",class="c"}', values: 0+2x300}
+      - {series: 'qhat_class_misses_total{job="qhat",model="m",shard="0",class="c"}', values: 0+0.3x120 38+2x180}
+      - {series: 'qhat_target_coverage{job="qhat",model="m",shard="0"}', values: 0.9+0x300}
+    alert_rule_test:
+      - {alertname: QhatClassUndercovered, eval_time: 2h, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatClassUndercovered", alertstate="firing"})
+        eval_time: 4h
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatLabelsStopped
+    interval: 1m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+10x600}
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+10x480 4800+0x120}
+    alert_rule_test:
+      - {alertname: QhatLabelsStopped, eval_time: 8h, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatLabelsStopped", alertstate="firing"})
+        eval_time: 9h
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatLabelsUnmatched
+    interval: 1m
+    input_series:
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+100x200}
+      - {series: 'qhat_pending_labels{job="qhat",shard="0"}', values: 5+0x90 50+50x110}
+      - {series: 'qhat_unmatched_labels_total{job="qhat",shard="0"}', values: 0+1x200}
+    alert_rule_test:
+      - {alertname: QhatLabelsUnmatched, eval_time: 90m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatLabelsUnmatched", alertstate="firing"})
+        eval_time: 150m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatRejects
+    interval: 1m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+1000x120}
+      - {series: 'qhat_rejected_total{job="qhat",shard="0",reason="malformed"}', values: 0+1x60 160+100x60}
+    alert_rule_test:
+      - {alertname: QhatRejects, eval_time: 60m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatRejects", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatStuckWarmingUp
+    interval: 1m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+1x480}
+      - {series: 'qhat_warming_up{job="qhat",model="m",shard="0"}', values: 1+0x480}
+    alert_rule_test:
+      - {alertname: QhatStuckWarmingUp, eval_time: 5h, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatStuckWarmingUp", alertstate="firing"})
+        eval_time: 7h
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatConsumerLag
+    interval: 1m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+6000x120}
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+6000x120}
+      - {series: 'qhat_consumer_lag{job="qhat",shard="0",topic="p",partition="0"}', values: 5000+0x60 100000+0x60}
+    alert_rule_test:
+      - {alertname: QhatConsumerLag, eval_time: 60m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatConsumerLag", alertstate="firing"})
+        eval_time: 75m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatInputLost
+    interval: 1m
+    input_series:
+      - {series: 'qhat_lost_input_total{job="qhat",shard="0"}', values: 0+0x90 7+0x90}
+    alert_rule_test:
+      - {alertname: QhatInputLost, eval_time: 90m, exp_alerts: []}
+      - {alertname: QhatInputLost, eval_time: 170m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatInputLost", alertstate="firing"})
+        eval_time: 95m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatDown
+    interval: 1m
+    input_series:
+      - {series: 'up{job="qhat"}', values: 1+0x30 0+0x30}
+    alert_rule_test:
+      - {alertname: QhatDown, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatDown", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatDown
+    interval: 1m
+    input_series:
+      - {series: 'qhat_ready{job="qhat"}', values: 1+0x10 0 0 1+0x17 0+0x30}
+    alert_rule_test:
+      - {alertname: QhatDown, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatDown", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatDown
+    interval: 1m
+    input_series:
+      - {series: 'qhat_shards{job="qhat"}', values: 2+0x60}
+      - {series: 'qhat_pending_labels{job="qhat",shard="0"}', values: 0+0x60}
+      - {series: 'qhat_pending_labels{job="qhat",shard="1"}', values: 0+0x30 stale}
+    alert_rule_test:
+      - {alertname: QhatDown, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatDown", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatAbsent
+    interval: 1m
+    input_series:
+      - {series: 'qhat_ready{job="qhat"}', values: 1+0x30 stale}
+    alert_rule_test:
+      - {alertname: QhatAbsent, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatAbsent", alertstate="firing"})
+        eval_time: 45m
+        exp_samples: [{labels: '{}', value: 1}]

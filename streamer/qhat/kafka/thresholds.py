@@ -1,0 +1,50 @@
+"""Each model's current threshold on a compacted topic, for model servers that form sets themselves."""
+
+import time
+from collections.abc import Collection, Mapping
+
+from qhat.decode import encode
+from qhat.kafka.client import Message
+from qhat_core.engine import Engine
+from qhat_core.report import Report
+
+_EVERY = 1.0  # seconds between rounds
+
+
+class Thresholds:
+    """Every shard writes under the model's name. Each of their thresholds is valid, so the last one simply wins."""
+
+    def __init__(self, topic: str, shard: int) -> None:
+        self._topic, self._shard = topic, shard
+        self._written: dict[str, int] = {}  # a hash of each model's last value
+        self._stale: set[str] = set()
+        self._next = 0.0
+
+    @property
+    def due(self) -> bool:
+        return bool(self._stale) and time.monotonic() >= self._next
+
+    def messages(
+        self, engine: Engine, reports: Mapping[str, Report], touched: Collection[str], at_once: bool
+    ) -> list[Message]:
+        self._stale.update(touched)
+        # A retired model is not in the state any more, so its tombstone cannot be left to a later commit.
+        if not (self.due or at_once or any(name not in reports for name in touched)):
+            return []
+        messages = []
+        for name in sorted(self._stale):
+            value = self._value(engine, reports[name]) if name in reports else None
+            if self._written.pop(name, 0) != hash(value):
+                messages.append(Message(self._topic, name.encode(), value))
+            if value:
+                self._written[name] = hash(value)
+        self._stale.clear()
+        self._next = time.monotonic() + _EVERY
+        return messages
+
+    def _value(self, engine: Engine, report: Report) -> bytes:
+        model = engine.models[report.model]
+        status = "unreachable" if report.unreachable else "warming_up" if report.threshold is None else "ok"
+        value = {"model": report.model, "qhat": report.threshold, "status": status, "alpha": model.config.alpha}
+        by = {"by": report.by, "thresholds": report.thresholds} if report.by else {}
+        return encode({**value, "score": report.score, **model.recipes[-1].settings, **by, "shard": self._shard})

@@ -1,0 +1,84 @@
+"""What can be checked of the deployment files with no container engine and no cluster."""
+
+import re
+import shutil
+import subprocess
+
+import kubernetes_validate
+import pytest
+import yaml
+
+from qhat import options, settings
+from qhat_core.config import ModelConfig
+from tests.conftest import program
+from tests.deploy.test_rules import GROUPS, ROOT, RULES, promtool
+
+COMPOSE, CHART = ROOT / "deploy/compose", ROOT / "deploy/helm/qhat"
+VALUES = {
+    "image": {"repository": "qhat"},
+    "secret": "kafka-login",
+    "files": "calibration",
+    "prometheusRule": {"labels": {"release": "monitoring"}},
+    "settings": {
+        "bootstrap": "kafka:9092",
+        "predictions": ["a", "b"],
+        "labels": "l",
+        "output": "o",
+        "shards": 2,
+        "models": {"eta": {"window": 2000000, "alpha": 0.05}},
+    },
+}
+
+
+def run(*command):
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_compose_is_valid_on_loopback_and_mounts_files_that_exist(tmp_path):
+    run(program("docker-compose"), "--file", COMPOSE / "docker-compose.yml", "config")
+    services = yaml.safe_load((COMPOSE / "docker-compose.yml").read_text())["services"]
+    assert all(port.startswith("127.0.0.1:") for service in services.values() for port in service.get("ports", ()))
+    assert all(
+        (COMPOSE / volume.split(":")[0]).is_file()
+        for service in services.values()
+        for volume in service.get("volumes", ())
+    )
+    assert settings.load({}, services["qhat"]["environment"]).get(options.TopicOptions).output == "answers"
+    shutil.copy(RULES, tmp_path)
+    promtool("check", "config", shutil.copy(COMPOSE / "prometheus.yml", tmp_path))
+    run(program("amtool"), "check-config", COMPOSE / "alertmanager.yml")
+
+
+def test_the_image_is_not_root_and_copies_files_that_exist():
+    text = (ROOT / "deploy/Dockerfile").read_text()
+    assert re.findall(r"^USER (\S+)", text, re.M) == ["10001"]
+    assert all(
+        (ROOT / path).exists() for line in re.findall(r"^COPY (?!--)(.*) \S+$", text, re.M) for path in line.split()
+    )
+
+
+def test_the_chart_fits_the_kubernetes_schemas_and_carries_the_rules(tmp_path):
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(VALUES))
+    run(program("helm"), "lint", CHART, "--values", tmp_path / "values.yaml")
+    rendered = run(program("helm"), "template", "shop", CHART, "--values", tmp_path / "values.yaml")
+    objects = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
+    for kind in ("ConfigMap", "Deployment", "Service"):
+        kubernetes_validate.validate(objects[kind], kubernetes_validate.utils.latest_version(), strict=True)
+    assert objects["PrometheusRule"]["spec"] == {"groups": GROUPS}
+    assert objects["PrometheusRule"]["metadata"]["labels"]["release"] == "monitoring"
+    assert objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == objects["Service"]["metadata"]["labels"]
+    (tmp_path / "qhat.toml").write_text(objects["ConfigMap"]["data"]["qhat.toml"])
+    loaded = settings.load({"config": str(tmp_path / "qhat.toml")}, {})
+    assert (loaded.get(options.RunOptions).shards, loaded.per_model(ModelConfig)["eta"].window) == (2, 2_000_000)
+    with pytest.raises(AssertionError, match="would land in a ConfigMap"):
+        run(
+            program("helm"),
+            "template",
+            CHART,
+            "--values",
+            tmp_path / "values.yaml",
+            "--set",
+            "settings.sasl_password=x",
+        )
