@@ -3,7 +3,7 @@ BIN := .venv/bin
 JARS := .cache/kafka/libs
 HAVE_JAVA := $(shell command -v java >/dev/null && command -v mvn)
 
-.PHONY: demo test lint kafka chaos
+.PHONY: demo test lint kafka chaos bench
 
 demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input degrades
 	@$(BIN)/qhat demo
@@ -22,7 +22,10 @@ kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, u
 	@deploy/kafka/start.sh $(JARS) .cache/kafka/data 9092 9093
 
 chaos: .venv/.dev $(JARS)/.fetched  ## 200 faults under traffic, with every answer checked after each
-	$(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0)
+	$(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0) --client $(or $(CLIENT),kafka-python)
+
+bench: .venv/.dev $(JARS)/.fetched  ## speed beside other tools, each in an environment of its own
+	$(BIN)/python -m tests.benchmarks.speed
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qhat needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -3,7 +3,7 @@ FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /source/
 COPY core /source/core
 COPY streamer /source/streamer
-RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[registry]"
+RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[confluent,registry]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/qhat /opt/qhat

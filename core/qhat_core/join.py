@@ -109,7 +109,7 @@ class Join:
 
         With `renew`, something new waits, and gets its full time.
         """
-        table = self.waiting if entry.waits() else self.settled
+        table = self.waiting if (renew and not entry.truths) or entry.waits() else self.settled
         if table is home and not renew:
             table.replace(id, entry)
             return False

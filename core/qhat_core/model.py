@@ -159,7 +159,7 @@ class Model:
         """Judge a label, given at `time`, against the answer that was issued, and learn from it."""
         output, turn, totals, config = issued.output, issued.turn, self.totals, self.config
         assert output is not None
-        issued_by = self._score_at(turn)
+        issued_by = self.score if turn >= self.recipes[-1].first else self._score_at(turn)
         truth = issued_by.truth(output, label)
         score, covered = issued_by.judge(output, truth, issued.qhat)
         bounded = issued.qhat != math.inf

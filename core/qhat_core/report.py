@@ -28,6 +28,7 @@ class Report(Struct, frozen=True):
     drift: dict[str, float | None]  # by kind of alarm: how far things have moved, as a difference of shares
     reference_threshold: float | None
     reference_coverage: float | None  # what that threshold would be covering now
+    reference_lately: float | None  # and what it would have covered of the last 1,000 labels
     size: float | None  # the recent mean of bounded answers
     size_ratio: float | None  # the recent mean size over the reference period's
 
@@ -62,6 +63,7 @@ def report(model: Model) -> Report:
         drift={"coverage_drop": shortfall, **watch.distances()},
         reference_threshold=shown(watch.threshold),
         reference_coverage=watch.covered.mean,
+        reference_lately=watch.covered.outcomes.lately,
         size=watch.sizes.recent if watch.sizes.seen else None,
         size_ratio=watch.sizes.ratio,
     )

@@ -1,6 +1,7 @@
 """The order-statistic buffer, and the split conformal threshold that is read from it."""
 
 import math
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from fractions import Fraction
 
@@ -26,6 +27,24 @@ class Level:
         return -(-(n + 1) * self._covered // self._whole)
 
 
+class _Flat(list[float]):
+    """What `Window` needs of a `SortedList`. Up to `MOST` scores, moving memory beats that class's bookkeeping."""
+
+    MOST = 20_000
+
+    def add(self, score: float) -> None:
+        insort(self, score)
+
+    def remove(self, score: float) -> None:
+        del self[bisect_left(self, score)]
+
+    def bisect_left(self, score: float) -> int:
+        return bisect_left(self, score)
+
+    def bisect_right(self, score: float) -> int:
+        return bisect_right(self, score)
+
+
 class Window:
     """The last `capacity` scores, in arrival order and in sorted order. Every operation is about O(log n).
 
@@ -44,7 +63,7 @@ class Window:
         self.scores: deque[float] = deque()
         self.times: deque[float] = deque()
         self.turns: deque[int] = deque()  # the number of each score's prediction, or -1
-        self._sorted: SortedList[float] | None = None
+        self._sorted: SortedList[float] | _Flat | None = None
         self._entered: list[float] = []  # since `_sorted` was last right
         self._left: list[float] = []
         self._level: Level | None = None  # for which `_threshold` is still right
@@ -91,9 +110,9 @@ class Window:
             self._left.append(score)
         return score
 
-    def _ordered(self) -> "SortedList[float]":
+    def _ordered(self) -> "SortedList[float] | _Flat":
         if self._sorted is None:
-            self._sorted = SortedList(self.scores)
+            self._sorted = _Flat(sorted(self.scores)) if self.capacity <= _Flat.MOST else SortedList(self.scores)
         while self._entered:
             self._sorted.add(self._entered.pop())
         while self._left:

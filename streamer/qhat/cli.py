@@ -2,9 +2,11 @@
 
 import argparse
 import difflib
+import gc
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import MISSING
@@ -142,13 +144,19 @@ def _run(argv: Sequence[str] | None) -> int:
         close = difflib.get_close_matches(word, ["--" + key.replace("_", "-") for key in keys], 1)
         raise SetupError(f"{word} is not an option here; " + (f"did you mean {close[0]}?" if close else "see --help"))
     command = COMMANDS[flags["command"]]
+    if flags["command"] == "run":  # until it has its own handler, there is nothing to drain
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     given = settings.load(flags, os.environ)
     for group in command.groups:  # refuse a wrong value before the slow imports
         given.get(group)
     operands = {bare: flags[bare] for bare in (operand.rstrip("?*") for operand, _ in command.operands)}
     if command.module.endswith(".control"):
         operands["command"] = flags["command"]
-    return int(importlib.import_module(command.module).main(given, **operands))
+    module = importlib.import_module(command.module)
+    if argv is None:  # the process is ours. A batch makes many objects and no cycles, so collecting often only costs.
+        gc.freeze()
+        gc.set_threshold(50_000)
+    return int(module.main(given, **operands))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

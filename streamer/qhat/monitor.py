@@ -1,7 +1,7 @@
 """The Python API: the engine of `run` and `replay`, with no Kafka."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from qhat.notices import log_notice
 from qhat.settings import build, known, refuse_unknown
+from qhat_core import batch
 from qhat_core.answer import Answer
 from qhat_core.config import JoinConfig, ModelConfig
 from qhat_core.engine import Engine
@@ -74,10 +75,21 @@ class Monitor:
 
     def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
         """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
+        known = self._engine.models.get(model or self._engine.join.config.model)
+        if known and list(columns) == ["probs"] and isinstance(probs := columns["probs"], np.ndarray):
+            self._engine.advance(self._clock())
+            if known.name in self._engine.models and (
+                answers := batch.predict(self._engine, known, _listed(ids), probs)
+            ):
+                return answers
         return self._each(lambda row: self.predict_one(model=model, **row), {"id": ids, **columns})
 
     def learn_many(self, ids: ArrayLike, labels: ArrayLike, model: str | None = None) -> None:
         """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
+        self._engine.advance(self._clock())
+        listed = _listed(ids), _listed(labels)
+        if model is None and len(listed[0]) == len(listed[1]) and batch.learn(self._engine, *listed):
+            return
         self._each(lambda row: self.learn_one(model=model, **row), {"id": ids, "label": labels})
 
     def calibrate(self, labels: ArrayLike, model: str | None = None, **columns: ArrayLike) -> None:
@@ -111,11 +123,12 @@ class Monitor:
         return results
 
 
+def _listed(column: Any) -> Any:
+    return column if isinstance(column, list | tuple | range) else np.atleast_1d(column).tolist()
+
+
 def _rows(columns: Mapping[str, ArrayLike]) -> Iterator[dict[str, Any]]:
-    lists = {
-        key: column if isinstance(column, list | tuple | range) else np.atleast_1d(column).tolist()
-        for key, column in columns.items()
-    }
+    lists: dict[str, Sequence[Any]] = {key: _listed(column) for key, column in columns.items()}
     lengths = {key: len(column) for key, column in lists.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the arrays must have one length, but their lengths are {lengths}")

@@ -56,6 +56,9 @@ class ReplayOptions:
 @dataclass(frozen=True)
 class BrokerOptions:
     bootstrap: tuple[str, ...] = setting((), "Kafka brokers, as HOST:PORT")
+    client: Literal["kafka-python", "confluent-kafka"] = setting(
+        "kafka-python", "the client library; the second is faster"
+    )
     security_protocol: Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] | None = setting(
         None, "(default: with TLS if any TLS or SASL setting is given)"
     )

@@ -30,12 +30,12 @@ def test_window_agrees_with_a_sorted_list(capacity, steps):
 
 
 def test_a_large_window_agrees_with_a_sorted_list():
-    scores = np.random.default_rng(0).integers(0, 500, 30_000).astype(float).tolist()
-    window = Window(9000)
+    scores = np.random.default_rng(0).integers(0, 500, 45_000).astype(float).tolist()
+    window = Window(21_000)
     for i, score in enumerate(scores, 1):
         window.add(score)
-        if i % 1500 == 0:
-            ordered = sorted(scores[max(0, i - 9000) : i])
+        if i % 2500 == 0:
+            ordered = sorted(scores[max(0, i - 21_000) : i])
             assert [window.kth(k + 1) for k in range(len(ordered))] == ordered
             assert window.rank(250) == sum(value <= 250 for value in ordered)
 

@@ -1,4 +1,4 @@
-"""Faults under traffic, with a full audit after each. Usage: python -m tests.kafka.chaos FAULTS SEED"""
+"""Faults under traffic, with a full audit after each. Usage: python -m tests.kafka.chaos FAULTS SEED [FLAG]..."""
 
 import json
 import random

@@ -38,3 +38,9 @@ def own_broker(tmp_path):
     broker = Broker(tmp_path)
     yield broker
     broker.stop()
+
+
+@pytest.fixture(params=["kafka-python", "confluent-kafka"])
+def client(request):
+    """The flags that choose each client in turn."""
+    return ["--client", request.param]

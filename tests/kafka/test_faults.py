@@ -7,15 +7,15 @@ from tests.kafka.chaos import Storm
 from tests.kafka.services import until
 
 
-def test_kills_a_freeze_a_refused_record_and_a_broker_restart(deploy, own_broker):
-    with Storm(deploy((3, 5), broker=own_broker), shards=1, processes=2, seed=1) as storm:
+def test_kills_a_freeze_a_refused_record_and_a_broker_restart(deploy, own_broker, client):
+    with Storm(deploy((3, 5), client, broker=own_broker), shards=1, processes=2, seed=1) as storm:
         assert sorted(each.get("/readyz")[1] for each in storm.live) == ["serving\n", "standing by\n"]
         for fault in ("kill", "freeze", "refuse_a_record", "restart_broker", "leave", "kill_without_store"):
             storm.strike(fault)
 
 
-def test_processes_join_and_leave_three_shards(deploy):
-    with Storm(deploy((3, 5)), shards=3, processes=1, seed=2) as storm:
+def test_processes_join_and_leave_three_shards(deploy, client):
+    with Storm(deploy((3, 5), client), shards=3, processes=1, seed=2) as storm:
         storm.strike("join")
         storm.strike("join")
         until(lambda: all(len(each.samples("qhat_labels_total")) == 1 for each in storm.live), "a shard each")
@@ -23,8 +23,8 @@ def test_processes_join_and_leave_three_shards(deploy):
             storm.strike(fault)
 
 
-def test_a_frozen_broker_pauses_the_work_and_it_resumes(deploy, own_broker):
-    with Storm(deploy(broker=own_broker), shards=1, processes=1, seed=3) as storm:
+def test_a_frozen_broker_pauses_the_work_and_it_resumes(deploy, own_broker, client):
+    with Storm(deploy(flags=client, broker=own_broker), shards=1, processes=1, seed=3) as storm:
         (qhat,) = storm.live
         own_broker.process.send_signal(signal.SIGSTOP)
         until(lambda: "WARNING" in qhat.log and "paused" in qhat.log, "a log line")

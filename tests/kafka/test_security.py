@@ -77,8 +77,8 @@ def secure(tmp_path_factory):
 
 
 @pytest.fixture
-def app(deploy, secure):
-    app = deploy(broker=secure)
+def app(deploy, secure, client):
+    app = deploy(flags=client, broker=secure)
     app.predict([{"id": 1, "prediction": 0}, b"garbage"])
     app.label([{"id": 1, "label": 0}])
     return app

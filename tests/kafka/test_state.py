@@ -55,8 +55,8 @@ def test_silent_topics_do_not_stall_expiry(deploy, shards):
     assert len(app.answers()) == 10
 
 
-def test_deleted_input_is_reported_and_new_partitions_and_topics_are_read(broker, deploy):
-    app = deploy()
+def test_deleted_input_is_reported_and_new_partitions_and_topics_are_read(broker, deploy, client):
+    app = deploy(flags=client)
     app.start().ready().stop()
     app.predict([{"id": id, "prediction": 0} for id in range(10)])
     with broker.admin() as admin:

@@ -116,3 +116,9 @@ def test_a_gzip_bomb_is_refused(byte, words):
     result = capped(gzip.compress(byte * (1 << 24)) * 1024)  # 16 GiB
     assert result.returncode == 2
     assert words in result.stderr
+
+
+def test_a_long_run_of_silence_before_the_first_label_is_still_timed(replay):
+    rows = "".join(f"0.1,,{1.7e9 + i},\n" for i in range(1500)) + "0.9,1,1700001500,1700001501\n0.1,,1700009999,\n"
+    summary = replay("probability,label,time,label_time\n" + rows, "--default-label", 0, "--max-wait", 100)[0]
+    assert (summary["labels"], summary["models"]["default"]["default_labels"], summary["pending"]) == (1501, 1500, 1)

@@ -4,8 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qhat import Monitor, RejectedRows, SetupError
+from qhat_core import batch
 from qhat_core.calibrators import METHODS
+from qhat_core.state import Saver
 from tests.helpers import Clock
+from tests.simulation import classifier
 
 
 @given(
@@ -47,3 +50,41 @@ def test_arrays_of_unequal_length_are_refused():
 def test_a_misspelt_setting_is_named():
     with pytest.raises(SetupError, match="did you mean window"):
         Monitor(windw=5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_quick_path_for_batches_stores_exactly_what_single_calls_do(method, monkeypatch, caplog):
+    taken = []
+
+    def noting(real):
+        return lambda *given: taken.append(found := real(*given)) or found
+
+    monkeypatch.setattr(batch, "predict", noting(batch.predict))
+    monkeypatch.setattr(batch, "learn", noting(batch.learn))
+    random, clock = np.random.default_rng(0), Clock()
+    one, many = (Monitor(method=method, max_settled=700, clock=clock) for _ in "ab")
+    for clock.now in range(1, 12):
+        ids = np.arange(300) + 300 * clock.now
+        probs, labels = classifier(random, 300, (8, 2) if clock.now < 7 else (2, 2), classes=5)
+        probs = np.asfortranarray(probs, np.float32) if clock.now % 2 else probs
+        singly = [one.predict_one(id, probs=row) for id, row in zip(ids, probs, strict=True)]
+        for id, label in zip(ids[::-1] - 300, labels, strict=True) if clock.now > 1 else ():
+            one.learn_one(id, label)
+        logged = caplog.messages
+        caplog.clear()
+        assert many.predict_many(ids, probs=probs) == singly
+        if clock.now > 1:
+            many.learn_many(ids[::-1] - 300, labels)
+        assert caplog.messages == logged
+        caplog.clear()
+    stored = [
+        (
+            Saver({}).changes(each._engine, ["default"]),
+            each._engine.join.waiting._entries,
+            each._engine.join.settled._entries,
+        )
+        for each in (one, many)
+    ]
+    assert stored[0] == stored[1]
+    assert sum(map(bool, taken)) >= 9
+    assert one.report().alarms["output_drift"].count

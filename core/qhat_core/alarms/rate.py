@@ -1,26 +1,29 @@
-"""The present rate of an event, from river's ADWIN."""
+"""The present coverage of a threshold, from river's ADWIN."""
 
 from collections.abc import Iterable
 
 from river.drift import ADWIN
 
-_REBUILT = 1024  # the most values that a rebuilt window holds
+from qhat_core.totals import RECENT, Coverage
 
 
 class Rate:
     """ADWIN (Bifet and Gavalda 2007) keeps the longest window that shows no change.
 
-    So its mean is precise while the rate is steady, and quick to follow when it moves.
+    So its mean is precise while coverage is steady, and quick to follow when it moves. ADWIN has no stored form of its
+    own that will last, so it is rebuilt from the latest outcomes.
     """
 
-    def __init__(self, width: int = 0, mean: float = 0.0) -> None:
-        self._rebuild(width, mean)
+    def __init__(self, outcomes: Coverage | None = None, width: int = 0) -> None:
+        self.outcomes = outcomes or Coverage()
+        self._rebuild(width)
 
-    def add(self, outcomes: Iterable[bool]) -> None:
-        for happened in outcomes:
-            self._adwin.update(happened)
+    def add(self, covered: Iterable[bool]) -> None:
+        for each in covered:
+            self.outcomes.add(not each)
+            self._adwin.update(each)
             if self._adwin.drift_detected:  # river would now start from nothing; keep the part after the change
-                self._rebuild(self.width, self._adwin.estimation)
+                self._rebuild(self.width)
 
     @property
     def width(self) -> int:
@@ -30,8 +33,8 @@ class Rate:
     def mean(self) -> float | None:
         return self._adwin.estimation if self.width else None
 
-    def _rebuild(self, width: int, mean: float) -> None:
-        """An even spread of events, with the same mean and variance."""
+    def _rebuild(self, width: int) -> None:
+        ring, oldest = self.outcomes.recent, self.outcomes.labels % RECENT
         self._adwin = ADWIN()
-        for i in range(min(width, _REBUILT)):
-            self._adwin.update(round((i + 1) * mean) - round(i * mean))
+        for missed in (ring[oldest:] + ring[:oldest])[max(0, len(ring) - width) :]:
+            self._adwin.update(not missed)

@@ -1,8 +1,8 @@
 """A number per class: reading it from a list or a map, checking it, and packing it."""
 
+import struct
 from array import array
 from collections.abc import Mapping, Sequence
-from struct import Struct
 from typing import Any, Literal
 
 import numpy as np
@@ -91,7 +91,7 @@ class Packer:
         self._listed = listed
         self._shape: Names | int = None  # the last event's keys or length, which the next most likely shares
         self._order: list[int] | None = None
-        self._values, self._tail = Struct(""), b""
+        self._format, self._tail = "", b""
 
     def pack(self, names: Names, values: list[float]) -> bytes:
         shape = len(values) if names is None else names
@@ -100,7 +100,7 @@ class Packer:
             self._shape = shape
         if self._order is not None:
             values = [values[i] for i in self._order]
-        return self._values.pack(*values) + self._tail
+        return struct.pack(self._format, *values) + self._tail
 
     def _list_names(self, count: int) -> Sequence[str]:
         names = self._listed or [str(i) for i in range(count)]
@@ -124,7 +124,7 @@ class Packer:
         order = sorted(range(len(names)), key=numbers.__getitem__)
         self._order = None if order == list(range(len(names))) else order
         flags = _NARROW * (len(names) > 100) | _SPARSE * (max(numbers) >= len(names))
-        self._values = Struct(f"<{len(names)}{'f' if flags & _NARROW else 'd'}")
+        self._format = f"<{len(names)}{'f' if flags & _NARROW else 'd'}"
         self._tail = (array("H", sorted(numbers)).tobytes() if flags & _SPARSE else b"") + bytes([flags])
 
 

@@ -19,7 +19,7 @@ from qhat_core.model import Model
 from qhat_core.state import schema
 from qhat_core.state.schema import Key
 from qhat_core.strata import OVERALL, SHADOW
-from qhat_core.totals import ModelTotals
+from qhat_core.totals import Coverage, ModelTotals
 
 Parts = dict[str, dict[str, dict[int, bytes]]]  # of one model: by kind, stratum and chunk
 
@@ -72,7 +72,7 @@ def _watch(watch: Watch, part: schema.WatchPart, parts: Parts, same_alpha: bool)
             part.misses,
             part.sizes,
             part.threshold,
-            Rate(*part.covered),
+            Rate(decode(parts["reference"][""][0], type=Coverage), part.width),
         )
     for detector in schema.SHIFTS:
         shift, stored = getattr(watch, detector), decode(parts["shift"][detector][0], type=schema.ShiftPart)

@@ -83,11 +83,13 @@ class Saver:
             yield from ((key, None) for key in self._keys.get(name, ()) if key[0] == "classes")
             yield ("classes", name, "", len(model.classes.names)), encode(model.classes.names)
         shifts = {detector: getattr(watch, detector) for detector in schema.SHIFTS}
-        covered = watch.covered.width, watch.covered.mean or 0.0
+        yield ("reference", name, "", 0), encode(watch.covered.outcomes)
         blocks = {detector: shift.values for detector, shift in shifts.items()}
         yield (
             ("watch", name, "", 0),
-            encode(schema.WatchPart(watch.alarms, watch.misses, watch.sizes, watch.threshold, covered, blocks)),
+            encode(
+                schema.WatchPart(watch.alarms, watch.misses, watch.sizes, watch.threshold, watch.covered.width, blocks)
+            ),
         )
         for detector, shift in shifts.items():
             arrays = {array: getattr(shift, array).tolist() for array in schema.SHIFT_ARRAYS}

@@ -49,7 +49,7 @@ class WatchPart(Struct):
     misses: MissTest
     sizes: Sizes
     threshold: float
-    covered: tuple[int, float]  # the width and mean of ADWIN's window
+    width: int  # of ADWIN's window
     blocks: dict[str, list[float]]  # each detector's block in progress
 
 

@@ -16,7 +16,7 @@ from qhat_core.scores import EVENT_FIELDS
 from qhat_core.values import name
 
 Row = tuple[str, Pair | Rejected]  # where it stands, and what it holds or what is wrong with it
-_PEEK = 1000  # rows in which to look for times
+_PEEK = 100_000  # bad rows to pass, in search of one that shows whether there are times
 
 
 class Arrival(NamedTuple):
@@ -30,19 +30,28 @@ def in_order(
 ) -> tuple[bool, Iterator[Arrival]]:
     """Whether the files have times, and their events. Without times, a label comes `delay` predictions late."""
     rows, more = iter(rows), iter(labels or ())
-    head, more_head = list(islice(rows, _PEEK)), list(islice(more, _PEEK))
-    pairs = [pair for _, pair in head + more_head if isinstance(pair, Pair)]
-    predicted = any(pair.prediction and pair.predicted_at is not None for pair in pairs)
-    labelled = [pair.labelled_at is not None for pair in pairs if pair.label or pair.labelled_at is not None]
-    if any(labelled) and not predicted and any(pair.prediction for pair in pairs):
-        raise SetupError("the labels have times but the predictions have none; name that column prediction_time")
-    if predicted and any(labelled):
+    head, more_head = _through_first_pair(rows), _through_first_pair(more)
+    of_predictions, of_labels = (
+        each[-1][1] if each else None for each in (head, head if labels is None else more_head)
+    )
+    if isinstance(of_predictions, Pair) and isinstance(of_labels, Pair) and of_labels.labelled_at is not None:
+        if of_predictions.predicted_at is None:
+            raise SetupError("the labels have times but the predictions have none; name that column prediction_time")
         if delay:
             raise SetupError("--delay cannot be used with times, which already say when each label arrives")
         return True, _by_time(chain(head, rows, more_head, more), date_order)
     return False, _delayed(
         chain(head, rows) if labels is None else _joined(chain(head, rows), chain(more_head, more)), delay
     )
+
+
+def _through_first_pair(rows: Iterator[Row]) -> list[Row]:
+    head = []
+    for row in islice(rows, _PEEK):
+        head.append(row)
+        if isinstance(row[1], Pair):
+            break
+    return head
 
 
 def _delayed(rows: Iterable[Row], delay: int) -> Iterator[Arrival]:

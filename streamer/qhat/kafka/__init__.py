@@ -6,14 +6,21 @@ from qhat.kafka.client import Client
 from qhat.options import BrokerOptions
 from qhat.settings import Settings
 from qhat_core.config import require
+from qhat_core.errors import SetupError
 
 
 def connect(settings: Settings) -> Client:
     """Raises `BrokerError` when no broker answers."""
-    from qhat.kafka.kafka_python import KafkaPython
-
     settings.need("bootstrap")
     options = settings.get(BrokerOptions)
     for address in options.bootstrap:
         require(bool(re.fullmatch(r"([\w.-]+|\[[\w:]+\])(:\d{1,5})?", address)), "bootstrap takes brokers as HOST:PORT")
-    return KafkaPython(options)
+    if options.client == "kafka-python":
+        from qhat.kafka.kafka_python import KafkaPython
+
+        return KafkaPython(options)
+    try:
+        from qhat.kafka.confluent import Confluent
+    except ImportError:
+        raise SetupError("this client needs the confluent extra; in a clone, run: pip install '.[confluent]'") from None
+    return Confluent(options)

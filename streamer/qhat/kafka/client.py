@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
 T = TypeVar("T")
 Headers = Sequence[tuple[str, bytes | None]]
+QUICK, SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
 SESSION_MS = 7000  # silence after which a process loses its shards; brokers allow no less than 6,000 by default
 HEARTBEAT_MS = 1000
 BATCH_BYTES = 64 * 1024 * 1024  # the most that one compressed batch may inflate to
@@ -141,3 +143,9 @@ def within(seconds: float, what: str, call: Callable[[], T]) -> T:
     if not future.done():
         raise BrokerError(f"Kafka did not answer within {seconds:g} s when asked to {what}")
     return future.result()
+
+
+def discard(close: Callable[[], object]) -> None:
+    """Closing can block too, while the broker is away."""
+    with suppress(Exception):
+        within(2, "close", close)

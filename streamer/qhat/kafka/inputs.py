@@ -11,8 +11,9 @@ from qhat.kafka.client import BrokerError, Client, OutOfRange, Partition, Record
 from qhat.store.blocks import Cursor
 
 log = logging.getLogger("qhat")
-_AHEAD_RECORDS, _AHEAD_BYTES = 4000, 4 << 20  # read ahead per partition
-_BATCH_RECORDS, _BATCH_BYTES = 4000, 4 << 20
+_AHEAD_BYTES = 48 << 20  # read ahead over all partitions, of which each may have at least 1 MiB
+_OVERHEAD = 300  # bytes that a record takes besides its value
+_BATCH_RECORDS, _BATCH_BYTES = 10_000, 4 << 20
 _REFRESH = 1.0  # seconds between looks at the topics and their ends
 _FAR = 3600.0  # a timestamp this far ahead of the clock says nothing about when the event happened
 
@@ -102,18 +103,26 @@ class Inputs:
         """The next batch, each record with its `time` made trustworthy. Waits at most `wait` for one."""
         if not self._lanes:
             return []
-        lanes = self._lanes.values()
+        lanes, deadline = self._lanes.values(), time.monotonic() + max(wait, 0.02)
         self._fill(wait if any(map(self._starved, lanes)) or not self._heads() else 0)
-        return [] if any(map(self._starved, lanes)) else self._merge()
+        batch: list[Record] = []
+        # With a backlog, a partition's buffer running dry is no reason to commit a small batch.
+        while len(batch) < _BATCH_RECORDS and sum(len(record.value or b"") for record in batch) < _BATCH_BYTES:
+            if not any(map(self._starved, lanes)):
+                batch += self._merge(_BATCH_RECORDS - len(batch))
+            if len(batch) >= _BATCH_RECORDS or not any(map(self._starved, lanes)) or time.monotonic() > deadline:
+                break
+            self._fill(0.01)
+        return batch
 
     def _starved(self, lane: Lane) -> bool:
         return len(lane.buffer) <= self.lookahead and lane.read < lane.end
 
     def _fill(self, timeout: float) -> None:
+        room = max(1 << 20, _AHEAD_BYTES // len(self._lanes))
         for partition, lane in self._lanes.items():
-            full = len(lane.buffer) > _AHEAD_RECORDS or (
-                lane.bytes > _AHEAD_BYTES and len(lane.buffer) > self.lookahead
-            )
+            # Pausing costs a client what it has fetched ahead, so a lane resumes only once it is half empty.
+            full = lane.bytes > room / (1 + lane.paused) and len(lane.buffer) > self.lookahead
             if full != lane.paused:
                 lane.paused = full
                 self._reader.pause(partition, full)
@@ -125,7 +134,7 @@ class Inputs:
         for partition, records in polled.items():
             lane = self._lanes[partition]
             lane.buffer.extend(records)
-            lane.bytes += sum([len(record.value or b"") for record in records])
+            lane.bytes += sum([len(record.value or b"") for record in records]) + _OVERHEAD * len(records)
             lane.read = records[-1].offset + 1
         for partition, lane in self._lanes.items():
             if partition not in polled and self._starved(lane):  # perhaps only transaction markers are left
@@ -153,7 +162,7 @@ class Inputs:
             return lane.time
         if own > following and own > lane.time:
             own = max(following, lane.time)
-        return min(own, now)
+        return own if own < now else now
 
     def _limit(self) -> float:
         """The time past which nothing may be taken yet."""
@@ -164,18 +173,18 @@ class Inputs:
         heads = [(self._time(lane, now), index, lane) for index, lane in enumerate(self._lanes.values()) if lane.buffer]
         return sorted(head for head in heads if head[0] <= limit)
 
-    def _merge(self) -> list[Record]:
+    def _merge(self, most: int) -> list[Record]:
         heads, now, limit = self._heads(), time.time(), self._limit()
         batch: list[Record] = []
         size = 0
-        while heads and heads[0][0] <= limit and len(batch) < _BATCH_RECORDS and size < _BATCH_BYTES:
+        while heads and heads[0][0] <= limit and len(batch) < most and size < _BATCH_BYTES:
             lane = heads[0][2]
             record = lane.buffer.popleft()
             record.time = lane.time = heads[0][0]
             batch.append(record)
             length = len(record.value or b"")
             size += length
-            lane.bytes -= length
+            lane.bytes -= length + _OVERHEAD
             if len(lane.buffer) <= self.lookahead and lane.read < lane.end:
                 break
             if lane.buffer:

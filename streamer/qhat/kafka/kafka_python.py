@@ -26,13 +26,16 @@ from qhat.kafka import bounded, security
 from qhat.kafka.client import (
     HEARTBEAT_MS,
     MESSAGE_BYTES,
+    QUICK,
     SESSION_MS,
+    SLOW,
     BrokerError,
     Message,
     OutOfRange,
     Partition,
     Record,
     Topic,
+    discard,
     within,
 )
 from qhat.options import BrokerOptions
@@ -41,7 +44,6 @@ from qhat_core.config import require
 from qhat_core.errors import SetupError
 
 T = TypeVar("T")
-_QUICK, _SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
 
 # Its log repeats every retry, and at debug level it prints passwords. Failures reach the user as `BrokerError`.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
@@ -131,7 +133,7 @@ def _call(seconds: float, what: str, call: Callable[[], T]) -> T:
 
 def _ask(what: str, call: Callable[[], T]) -> T:
     """A call that is safe to repeat. The admin client does not retry while, say, a coordinator is being chosen."""
-    deadline = time.monotonic() + _QUICK
+    deadline = time.monotonic() + QUICK
 
     def repeat() -> T:
         while True:
@@ -142,13 +144,7 @@ def _ask(what: str, call: Callable[[], T]) -> T:
                     raise
                 time.sleep(0.1)
 
-    return _call(_QUICK, what, repeat)
-
-
-def _discard(close: Callable[[], object]) -> None:
-    """Closing can block too, while the broker is away."""
-    with suppress(Exception):
-        within(2, "close", close)
+    return _call(QUICK, what, repeat)
 
 
 def _never_create_topics(cluster: Any) -> None:
@@ -161,7 +157,7 @@ class KafkaPython:
         self._common: dict[str, Any] = {
             "bootstrap_servers": list(options.bootstrap),
             "client_id": "qhat",
-            "bootstrap_timeout_ms": _QUICK * 1000,
+            "bootstrap_timeout_ms": QUICK * 1000,
             "request_timeout_ms": 15_000,
             "reconnect_backoff_max_ms": 1000,
             "retry_backoff_ms": 20,
@@ -186,7 +182,7 @@ class KafkaPython:
 
     def _consumer(self, **more: Any) -> Any:
         safe = {"enable_auto_commit": False, "isolation_level": "read_committed", "metrics_enabled": False}
-        consumer = _call(_SLOW, "connect", lambda: self._make(KafkaConsumer, safe | more))
+        consumer = _call(SLOW, "connect", lambda: self._make(KafkaConsumer, safe | more))
         _never_create_topics(consumer._cluster)
         return consumer
 
@@ -206,7 +202,7 @@ class KafkaPython:
                 self._admin.create_topics({name: {"num_partitions": partitions or -1, "configs": dict(config)}})
             self._admin.wait_for_topics([name])
 
-        _call(_SLOW, f"create topic {name}", create)
+        _call(SLOW, f"create topic {name}", create)
 
     def config(self, topic: str) -> dict[str, str]:
         resources = [ConfigResource("topic", topic)]
@@ -223,7 +219,7 @@ class KafkaPython:
         if not partitions:
             return {}
         with self._lock:
-            found = _call(_QUICK, "list offsets", lambda: ask([TopicPartition(*each) for each in partitions], 4000))
+            found = _call(QUICK, "list offsets", lambda: ask([TopicPartition(*each) for each in partitions], 4000))
         if len(found) < len(partitions):
             raise BrokerError("could not list the offsets of every partition")
         return {Partition(*each): offset for each, offset in found.items()}
@@ -263,13 +259,13 @@ class KafkaPython:
             "linger_ms": 1000,  # a flush ends every transaction, so nothing waits this long
             "metrics_enabled": False,
         }
-        producer = _call(_SLOW, "connect", lambda: self._make(KafkaProducer, config))
+        producer = _call(SLOW, "connect", lambda: self._make(KafkaProducer, config))
         _never_create_topics(producer._metadata)
         return _Writer(producer)
 
     def close(self) -> None:
-        _discard(self._offsets.close)
-        _discard(self._admin.close)
+        discard(self._offsets.close)
+        discard(self._admin.close)
 
 
 class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -307,7 +303,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
         return str(self._consumer.group_metadata().member_id)
 
     def close(self) -> None:
-        _discard(self._consumer.close)
+        discard(self._consumer.close)
 
 
 class _Reader:
@@ -356,7 +352,7 @@ class _Reader:
         (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
 
     def close(self) -> None:
-        _discard(self._consumer.close)
+        discard(self._consumer.close)
 
 
 class _Writer:
@@ -365,7 +361,7 @@ class _Writer:
         self._transactional = bool(producer.config["transactional_id"])
         try:
             if self._transactional:
-                _call(_SLOW, "start transactions", producer.init_transactions)
+                _call(SLOW, "start transactions", producer.init_transactions)
         except BrokerError:
             self.close()
             raise
@@ -380,7 +376,7 @@ class _Writer:
                 producer.send(m.topic, m.value, m.key, [(key, value or b"") for key, value in m.headers], m.partition)
                 for m in messages
             ]
-            producer.flush(_SLOW)
+            producer.flush(SLOW)
             for message, future in zip(messages, sent, strict=True):
                 if not future.succeeded():  # commit_transaction() would not notice
                     cause = future.exception or "no answer in time"
@@ -392,9 +388,9 @@ class _Writer:
                 producer.commit_transaction()
 
         if messages or positions:
-            _call(_SLOW, "commit", commit)
+            _call(SLOW, "commit", commit)
 
     def close(self) -> None:
         # close() flushes first, and gives up before it stops the sender if that flush times out.
-        _discard(lambda: self._producer.close(timeout=0))
-        _discard(self._producer._sender.force_close)
+        discard(lambda: self._producer.close(timeout=0))
+        discard(self._producer._sender.force_close)

@@ -20,13 +20,16 @@ def tls_context(options: BrokerOptions) -> ssl.SSLContext:
     except OSError as error:
         raise SetupError(f"cannot use {options.ssl_ca_file} as ssl_ca_file: {error.strerror}") from None
     if options.ssl_cert_file:
-        password = secret(options.ssl_key_password, options.ssl_key_password_file)
         try:
-            context.load_cert_chain(options.ssl_cert_file, options.ssl_key_file, lambda: password)
+            context.load_cert_chain(options.ssl_cert_file, options.ssl_key_file, lambda: key_password(options))
         except OSError as error:
             cause = "a wrong key, password or format" if isinstance(error, ssl.SSLError) else error.strerror
             raise SetupError(f"cannot load the certificate {options.ssl_cert_file} and its key: {cause}") from None
     return context
+
+
+def key_password(options: BrokerOptions) -> str:
+    return secret(options.ssl_key_password, options.ssl_key_password_file)
 
 
 def password(options: BrokerOptions) -> str:

@@ -115,11 +115,11 @@ class _Side(_Paths):
         event = {field: context[field] for field in self._unmapped if field in context}
         return event | {field: self.find(field, context) for field in sorted(self._mapped)}
 
-    def time(self, context: Fields) -> Any:
-        """An empty text where the path finds nothing, as that differs from having no times at all."""
+    def time(self, context: Fields | None, column: Any) -> Any:
+        """None if the source has no such times at all, and an empty text if only this row has none."""
         if "time" not in self.compiled:
-            return None
-        return "" if (found := self.find("time", context)) is None else found
+            return column
+        return "" if context is None or (found := self.find("time", context)) is None else found
 
 
 class _Folded(dict[str, Any]):
@@ -190,18 +190,18 @@ class Mapper:
         row = (of_prediction or of_label or {})["_row"]
         cells = row if isinstance(row, Cells) else None
         pair = Pair(None, None)
+        pair.predicted_at = self.predictions.time(of_prediction, cells.predicted_at if cells else None)
+        pair.labelled_at = self.labels.time(of_label, cells.labelled_at if cells else None)
         if of_prediction is not None:
             event = self.predictions.event(of_prediction)
             if any(event.get(field) is not None for field in OUTPUT_FIELDS):
                 pair.prediction = cells.typed(event, None) if cells else event
-                pair.predicted_at = _first(self.predictions.time(of_prediction), cells and cells.predicted_at)
                 pair.kept = {field: self._keep.find(field, of_prediction) for field in self._keep.compiled} or None
         if of_label is not None and (event := self.labels.event(of_label)).get("label") is not None:
             for field in _LABEL - {"label", *self.labels.compiled} if pair.prediction else ():
                 event[field] = (pair.prediction or {}).get(field)
             event["label"] = self._rename(event["label"])
             pair.label = cells.typed(event, pair.prediction) if cells else event
-            pair.labelled_at = _first(self.labels.time(of_label), cells and cells.labelled_at)
         if pair.prediction is None and (pair.label is None or (cells and pair.label.get("id") == cells.get("_number"))):
             wanted = " or ".join(
                 ["model output"] * (of_prediction is not None) + ["label"] * (of_label is not None and not pair.label)
@@ -217,7 +217,3 @@ class Mapper:
         if isinstance(label, list):
             return [each if isinstance(each, list) else self._rename(each) for each in label]
         return self._renamed.get(label if isinstance(label, str) else name(label, "label", Reason.BAD_LABEL), label)
-
-
-def _first(mapped: Any, column: Any) -> Any:
-    return column if mapped is None else mapped

@@ -44,7 +44,7 @@ def of_report(report: Report) -> Status:
         pending=totals.pending,
         recent_labels=len(totals.coverage.recent),
         coverage=totals.coverage.lately,
-        reference_coverage=report.reference_coverage,
+        reference_coverage=report.reference_lately,
         qhat=report.threshold,
         unreachable=report.unreachable,
         size=report.size,

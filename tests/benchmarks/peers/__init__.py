@@ -7,6 +7,8 @@ from pathlib import Path
 CACHE = Path(__file__).parents[3] / ".cache/bench"
 NEEDS = {
     "online": ["online-conformal==1.0.2", "numpy<2", "pandas<2.2", "setuptools"],
+    "batch": ["crepes==0.9.1", "mapie==1.6.0"],
+    "quix": ["quixstreams"],
 }
 
 

@@ -1,0 +1,398 @@
+"""The client interface on confluent-kafka."""
+
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from qhat.kafka import security
+from qhat.kafka.client import (
+    BATCH_BYTES,
+    HEARTBEAT_MS,
+    MESSAGE_BYTES,
+    OVERSIZED,
+    QUICK,
+    SESSION_MS,
+    SLOW,
+    BrokerError,
+    Message,
+    OutOfRange,
+    Partition,
+    Record,
+    Topic,
+    discard,
+)
+from qhat.options import BrokerOptions
+from qhat_core.config import require
+from qhat_core.errors import SetupError
+
+# Settings on which exactly-once rests.
+_OURS = frozenset(
+    (
+        "enable.auto.commit",
+        "isolation.level",
+        "auto.offset.reset",
+        "group.id",
+        "transactional.id",
+        "acks",
+        "enable.idempotence",
+        "partitioner",
+    )
+)
+_SAFE = {"enable.auto.commit": False, "enable.auto.offset.store": False, "isolation.level": "read_committed"}
+
+
+@contextmanager
+def _errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise BrokerError(f"could not {what}: {error.args[0].name()}, {error.args[0].str()}") from None
+    except TimeoutError:
+        raise BrokerError(f"Kafka did not answer in time when asked to {what}") from None
+
+
+def _security(options: BrokerOptions) -> dict[str, Any]:
+    config: dict[str, Any] = {"security.protocol": options.protocol}
+    if "ssl" in options.protocol:
+        security.tls_context(options)  # for its clear errors
+        config |= {
+            "ssl.ca.location": options.ssl_ca_file,
+            "ssl.certificate.location": options.ssl_cert_file,
+            "ssl.key.location": options.ssl_key_file or options.ssl_cert_file,
+            "ssl.key.password": security.key_password(options) or None,
+        }
+    if options.sasl_mechanism:
+        config["sasl.mechanism"] = options.sasl_mechanism.upper()
+        if options.sasl_mechanism == "oauthbearer":
+            tokens = security.Tokens(options)
+            tokens.current()
+            config["oauth_cb"] = lambda _: (tokens.current(), tokens.expiry)
+        else:
+            config |= {"sasl.username": options.sasl_username, "sasl.password": security.password(options)}
+    return {key: value for key, value in config.items() if value is not None}
+
+
+class Confluent:
+    def __init__(self, options: BrokerOptions) -> None:
+        for key in options.client_options:
+            require(key not in _OURS, f"client_options cannot set {key}, on which exactly-once rests")
+        self._users = options.client_options
+        self._common = {
+            "bootstrap.servers": ",".join(options.bootstrap),
+            "client.id": "qhat",
+            "log_level": 0,
+            "allow.auto.create.topics": False,
+            "reconnect.backoff.max.ms": 1000,
+            "retry.backoff.ms": 20,
+            "socket.nagle.disable": True,
+            "enable.metrics.push": False,
+            **_security(options),
+        }
+        causes: deque[str] = deque(maxlen=20)
+        self._admin = self._make(AdminClient, {"error_cb": lambda error: causes.append(error.str())})
+        try:
+            self._admin.describe_cluster(request_timeout=QUICK).result(QUICK + 1)
+        except (KafkaException, TimeoutError):
+            self._admin.poll(0.1)
+            raise BrokerError(security.explain(", ".join(options.bootstrap), " ".join(causes))) from None
+
+    def _make(self, kind: Any, config: Mapping[str, Any]) -> Any:
+        try:
+            return kind({**self._common, **config, **self._users})
+        except KafkaException as error:
+            words = error.args[0].str()  # which can quote a value, and so a secret
+            named = (
+                words if words.startswith("No such configuration property") else "one has a value that it cannot take"
+            )
+            raise SetupError(f"the Kafka client refuses client_options: {named}") from None
+
+    def _ask(
+        self, what: str, call: Callable[..., Mapping[Any, Any]], *arguments: Any, **options: Any
+    ) -> dict[Any, Any]:
+        self._admin.poll(0)  # renews a token
+        with _errors(what):
+            futures = call(*arguments, request_timeout=QUICK, **options)
+            return {key: future.result(QUICK + 1) for key, future in futures.items()}
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        for name, future in self._admin.describe_topics(
+            TopicCollection(list(set(names))), request_timeout=QUICK
+        ).items():
+            with _errors(f"describe topic {name}"):
+                error = future.exception(QUICK + 1)
+                if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    topic = future.result()
+                    high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
+                    found[name] = Topic(str(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions))
+        return found
+
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        try:
+            self._ask(
+                f"create topic {name}",
+                self._admin.create_topics,
+                [NewTopic(name, partitions or -1, config=dict(config))],
+            )
+        except BrokerError as error:
+            if "TOPIC_ALREADY_EXISTS" not in str(error):
+                raise
+        deadline = time.monotonic() + QUICK
+        while not self.topics([name]):
+            if time.monotonic() > deadline:
+                raise BrokerError(f"topic {name} was created, but has not appeared")
+            time.sleep(0.1)
+
+    def config(self, topic: str) -> dict[str, str]:
+        (entries,) = self._ask(
+            "read a topic's settings", self._admin.describe_configs, [ConfigResource("topic", topic)]
+        ).values()
+        return {key: entry.value for key, entry in entries.items()}
+
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._list(OffsetSpec.earliest(), partitions)
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._list(OffsetSpec.latest(), partitions)
+
+    def _list(self, spec: Any, partitions: Collection[Partition]) -> dict[Partition, int]:
+        if not partitions:
+            return {}
+        asked = {TopicPartition(*each): spec for each in partitions}
+        found = self._ask(
+            "list offsets", self._admin.list_offsets, asked, isolation_level=IsolationLevel.READ_COMMITTED
+        )
+        return {Partition(each.topic, each.partition): info.offset for each, info in found.items()}
+
+    def committed(self, group: str) -> dict[Partition, int]:
+        found = self._ask(
+            "read a group's offsets", self._admin.list_consumer_group_offsets, [ConsumerGroupTopicPartitions(group)]
+        )
+        return {
+            Partition(each.topic, each.partition): each.offset
+            for each in found[group].topic_partitions
+            if each.offset >= 0
+        }
+
+    def assignment(self, group: str, member: str) -> set[int]:
+        found = self._ask("describe a group", self._admin.describe_consumer_groups, [group])[group]
+        mine = [each for each in found.members if each.member_id == member and found.state == ConsumerGroupState.STABLE]
+        return {partition.partition for each in mine for partition in each.assignment.topic_partitions}
+
+    def member(self, group: str, topic: str) -> "_Member":
+        timing = {
+            "session.timeout.ms": SESSION_MS,
+            "heartbeat.interval.ms": HEARTBEAT_MS,
+            "max.poll.interval.ms": 60_000,
+        }
+        return _Member(
+            self._make(
+                Consumer, {**_SAFE, "group.id": group, "partition.assignment.strategy": "cooperative-sticky", **timing}
+            ),
+            topic,
+        )
+
+    def reader(self) -> "_Reader":
+        config = {
+            **_SAFE,
+            "group.id": "qhat",  # required, but never joined
+            "auto.offset.reset": "error",
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.error.backoff.ms": 100,
+            "queued.max.messages.kbytes": 16 << 10,
+            "receive.message.max.bytes": BATCH_BYTES,
+        }
+        return _Reader(self._make(Consumer, config))
+
+    def writer(self, transactional_id: str | None) -> "_Writer":
+        failures: list[str] = []
+        config = {
+            **({"transactional.id": transactional_id, "transaction.timeout.ms": 30_000} if transactional_id else {}),
+            "enable.idempotence": True,
+            "message.timeout.ms": 20_000,
+            "message.max.bytes": MESSAGE_BYTES,
+            "partitioner": "murmur2_random",  # as Java's client and kafka-python do
+            "compression.type": "lz4",
+            "batch.size": 256 * 1024,
+            "linger.ms": 50,
+            "queue.buffering.max.messages": 0,  # no limit: a transaction is already bounded
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, message: failures.append(f"{message.topic()}: {error.str()}"),
+        }
+        return _Writer(
+            self._make(Producer, config),
+            bool(transactional_id),
+            failures,
+            lambda group: self._make(Consumer, {**_SAFE, "group.id": group}),
+        )
+
+    def close(self) -> None:
+        del self._admin
+
+
+class _Member:
+    def __init__(self, consumer: Any, topic: str) -> None:
+        self._consumer = consumer
+        self._joined, self._id = False, ""
+        consumer.subscribe([topic], on_assign=self._assigned, on_lost=self._lost)
+
+    def _assigned(self, consumer: Any, partitions: Any) -> None:
+        consumer.incremental_assign(partitions)
+        consumer.pause(partitions)
+        self._joined = True
+
+    def _lost(self, consumer: Any, partitions: Any) -> None:
+        self._joined = False
+
+    def poll(self, timeout: float) -> set[int] | None:
+        with _errors("stay in the group"):
+            message = self._consumer.poll(timeout)
+            if (
+                message is not None
+                and message.error()
+                and (message.error().fatal() or "AUTHORIZATION" in message.error().name())
+            ):
+                raise KafkaException(message.error())
+            self._id = self._consumer.memberid() or ""
+            return {each.partition for each in self._consumer.assignment()} if self._joined else None
+
+    def id(self) -> str:
+        return self._id
+
+    def close(self) -> None:
+        discard(self._consumer.close)
+
+
+class _Reader:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self._positions: dict[Partition, int] = {}
+        self._failure: Exception | None = None
+
+    def assign(self, positions: Mapping[Partition, int]) -> None:
+        self._positions, self._failure = dict(positions), None
+        with _errors("read"):
+            self._consumer.assign([TopicPartition(*each, offset) for each, offset in positions.items()])
+            self._consumer.resume([TopicPartition(*each) for each in positions])
+
+    def poll(self, timeout: float) -> dict[Partition, list[Record]]:
+        if self._failure:
+            raise self._failure
+        with _errors("read"):
+            messages = self._consumer.consume(4000, 0)
+            if not messages and timeout and (first := self._consumer.poll(timeout)) is not None:
+                messages = [first, *self._consumer.consume(4000, 0)]
+        found: dict[Partition, list[Record]] = {}
+        partition, records = Partition("", -1), list[Record]()
+        for message in messages:
+            if message.error():
+                self._note(message, found)
+                continue
+            if message.partition() != partition.number or message.topic() != partition.topic:
+                partition = Partition(message.topic(), message.partition())
+                records = found.setdefault(partition, [])
+            records.append(
+                Record(
+                    partition,
+                    message.offset(),
+                    message.timestamp()[1] / 1000,
+                    message.key(),
+                    message.value(),
+                    message.headers() or (),
+                )
+            )
+        for partition, records in found.items():
+            self._positions[partition] = max(self._positions[partition], records[-1].offset + 1)
+        return found
+
+    def _note(self, message: Any, found: dict[Partition, list[Record]]) -> None:
+        """Most errors are retried by the library. The others are raised by the next poll."""
+        error, partition = message.error(), Partition(message.topic(), message.partition())
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._positions[partition] = max(self._positions[partition], message.offset())
+        elif error.code() == KafkaError._BAD_COMPRESSION:  # the library skips the batch
+            found.setdefault(partition, []).append(
+                Record(partition, message.offset(), 0.0, None, None, [(OVERSIZED, b"")])
+            )
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            self._failure = OutOfRange()
+        elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            self._failure = BrokerError(f"could not read: {error.name()}")
+
+    def position(self, partition: Partition) -> int:
+        with _errors("read"):
+            return int(max(self._positions[partition], self._consumer.position([TopicPartition(*partition)])[0].offset))
+
+    def pause(self, partition: Partition, paused: bool) -> None:
+        with _errors("read"):
+            (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*partition)])
+
+    def close(self) -> None:
+        discard(self._consumer.close)
+
+
+class _Writer:
+    def __init__(self, producer: Any, transactional: bool, failures: list[str], consumer: Callable[[str], Any]) -> None:
+        self._producer, self._transactional, self._failures, self._consumer = (
+            producer,
+            transactional,
+            failures,
+            consumer,
+        )
+        self._groups: dict[str, Any] = {}
+        if transactional:
+            with _errors("start transactions"):
+                producer.init_transactions(SLOW)
+
+    def commit(self, messages: Sequence[Message], group: str = "", positions: Mapping[Partition, int] = {}) -> None:
+        producer, produce = self._producer, self._producer.produce
+        with _errors("commit"):
+            if self._transactional:
+                producer.begin_transaction()
+            for m in messages:
+                if m.headers or m.partition is not None:
+                    produce(
+                        m.topic, m.value, m.key, -1 if m.partition is None else m.partition, headers=list(m.headers)
+                    )
+                else:
+                    produce(m.topic, m.value, m.key)
+            if producer.flush(SLOW) or self._failures:
+                raise BrokerError(
+                    f"could not write to topic {self._failures[0]}" if self._failures else "could not write in time"
+                )
+            if positions:
+                offsets = [TopicPartition(*each, offset) for each, offset in positions.items()]
+                producer.send_offsets_to_transaction(offsets, self._group(group), SLOW)
+            if self._transactional:
+                producer.commit_transaction(SLOW)
+
+    def _group(self, group: str) -> Any:
+        """Only a consumer can describe its group to a producer."""
+        if group not in self._groups:
+            consumer = self._consumer(group)
+            self._groups[group] = consumer.consumer_group_metadata()
+            discard(consumer.close)
+        return self._groups[group]
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.purge(blocking=False)
+        del self._producer

@@ -1,0 +1,202 @@
+"""qhat beside its peers, by CPU time, in one run. Name `engine`, `kafka` or `scale` to run only those parts."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from qhat import Monitor
+from qhat_core.window import Level, Window
+from tests.benchmarks import peers
+from tests.benchmarks.durability import deployment
+from tests.benchmarks.output import table, verdict
+from tests.kafka.services import Deployment, until
+
+WINDOW, EVENTS, ROUNDS = 10_000, 100_000, 3
+
+
+def data(n, classes=10):
+    random = np.random.default_rng(0)
+    probs = random.dirichlet(np.ones(classes) * 2.5 / classes, n)
+    return probs, (random.random((n, 1)) > probs.cumsum(axis=1)[:, :-1]).sum(axis=1)
+
+
+def rate(work, count):
+    began = time.process_time()
+    work()
+    return count / (time.process_time() - began)
+
+
+def singly(method, n=20_000, classes=10, models=1):
+    probs, labels = data(min(n, 20_000), classes)
+    monitor, names = Monitor(method=method, window=WINDOW), [str(i) for i in range(models)]
+    for name in names:
+        monitor.calibrate(labels[: WINDOW // min(models, 100)], name, probs=probs[: WINDOW // min(models, 100)])
+    rows, labels = probs.tolist(), labels.tolist()
+
+    def work():
+        for i in range(n):
+            monitor.predict_one(i, model=names[i % models], probs=rows[i % len(rows)])
+            monitor.learn_one(i, labels[i % len(rows)])
+
+    return rate(work, n)
+
+
+def in_batches():
+    (probs, labels), monitor = data(WINDOW + 30_000), Monitor(method="rolling", window=WINDOW)
+    monitor.calibrate(labels[:WINDOW], probs=probs[:WINDOW])
+
+    def work():
+        for ids in np.arange(WINDOW, len(probs)).reshape(-1, 1000):
+            monitor.predict_many(ids, probs=probs[ids])
+            monitor.learn_many(ids, labels[ids])
+
+    return rate(work, 30_000)
+
+
+def buffer(size):
+    scores, window, level = np.random.default_rng(0).random(size + 50_000).tolist(), Window(size), Level(0.1)
+    for score in scores[:size]:
+        window.add(score)
+    window.rank(0)
+    return rate(
+        lambda: [(window.add(score), window.kth(level.rank(size)), window.rank(score)) for score in scores[size:]],
+        50_000,
+    )
+
+
+def peer(*command):
+    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()[-1])
+
+
+def engine():
+    """The rounds alternate between qhat and the peers, and each keeps its best, so that a busy moment hurts neither."""
+    rounds = [
+        (
+            *(
+                peer(*peers.command(env, "in_memory.py", name))
+                for env, name in (("batch", "crepes"), ("online", "saocp"), ("batch", "mapie"))
+            ),
+            *(singly("rolling"), singly("adaptive"), in_batches(), buffer(1000), buffer(1_000_000)),
+        )
+        for _ in range(ROUNDS)
+    ]
+    crepes, saocp, mapie, rolling, adaptive, batches, small, large = np.max(rounds, axis=0)
+    yield "`Monitor`, one event at a time, `rolling`", rolling, "crepes, refitted per event", crepes, 5
+    yield "the same, `adaptive`", adaptive, "crepes, refitted per event", crepes, 3
+    yield "the same, `adaptive`", adaptive, "SAOCP", saocp, 30
+    yield "batches of 1,000, `rolling`", batches, "MAPIE, refitted per batch", mapie, 1.5
+    yield "the buffer at a window of 1,000,000", large, "itself at 1,000", small, 0.1
+
+
+def scale():
+    usual = singly("adaptive")
+    yield "1,000 classes", singly("adaptive", 2000, classes=1000), "10 classes", usual, 0.01
+    yield "1,000 models", singly("adaptive", 100_000, models=1000), "one model", usual, None
+    yield "ten times the stream", singly("adaptive", 200_000), "the usual stream", usual, None
+
+
+def messages(n, prefix=""):
+    probs, labels = data(min(n, EVENTS))
+    rows = [json.dumps(row) for row in probs.round(6).tolist()]
+    for i in range(n):
+        id = f"{prefix}{i}"
+        yield id, f'{{"id": "{id}", "probs": {rows[i % EVENTS]}}}', f'{{"id": "{id}", "label": {labels[i % EVENTS]}}}'
+
+
+def cpu(process):
+    fields = Path(f"/proc/{process.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def served(app, *flags, processes=1):
+    """Input messages per CPU-second and per second, on the backlog of `app`, past its first tenth."""
+    with closing(Deployment(app.broker, app.folder)) as run:
+        topics = ("--predictions", app.predictions, "--labels", app.predictions, "--window", WINDOW)
+        live, marks = [run.start(*topics, *flags) for _ in range(processes)], []
+
+        def reached(goal):
+            time.sleep(0.1)
+            return sum(each.value("qhat_labels_total") for each in live) >= goal
+
+        for goal in (EVENTS // 10, EVENTS):
+            until(partial(reached, goal), "the backlog", 600)
+            marks.append(
+                np.array(
+                    (2 * sum(each.value("qhat_labels_total") for each in live), sum(map(cpu, live)), time.monotonic())
+                )
+            )
+    done, seconds, wall = marks[1] - marks[0]
+    return done / seconds, done / wall
+
+
+def latency(broker, folder, client, per_second, seconds=10):
+    """The 99th percentile from sending a prediction to reading its committed answer, with a scrape every second."""
+    with closing(Deployment(broker, folder, flags=["--client", client, "--window", WINDOW])) as app:
+        qhat, events, sent, delays = app.start().ready(), list(messages(int(per_second * seconds))), [], []
+        producer = Producer({"bootstrap.servers": broker.address, "linger.ms": 2})
+        consumer = Consumer({"bootstrap.servers": broker.address, "group.id": "latency", "fetch.wait.max.ms": 10})
+        consumer.assign([TopicPartition(app.output, 0, 0)])
+        consumer.poll(1)
+
+        def scrape():
+            while len(delays) < len(events):
+                time.sleep(qhat.get("/metrics") and 1)
+
+        (scraper := threading.Thread(target=scrape, daemon=True)).start()
+        began = time.monotonic()
+        while len(delays) < len(events):
+            for _, prediction, label in events[len(sent) : int((time.monotonic() - began) * per_second)]:
+                producer.produce(app.predictions, prediction)
+                producer.produce(app.labels, label)
+                sent.append(time.monotonic())
+            producer.poll(0)
+            delays += [time.monotonic() - sent[int(message.key())] for message in consumer.consume(10_000, 0.005)]
+        scraper.join()
+        consumer.close()
+    return np.percentile(delays[len(delays) // 10 :], 99)
+
+
+def kafka():
+    with deployment() as app:
+        producer = Producer({"bootstrap.servers": app.broker.address, "queue.buffering.max.messages": 0})
+        for id, prediction, label in messages(EVENTS):
+            producer.produce(app.predictions, prediction, id)
+            producer.produce(app.predictions, label, id)
+        producer.flush()
+        backlog = (app.broker.address, app.predictions, 2 * EVENTS)
+        bare = peer(sys.executable, Path(peers.__file__).with_name("streaming.py"), "pass-through", *map(str, backlog))
+        quix = peer(*peers.command("quix", "streaming.py", "quix", *backlog))
+        slow, fast = (served(app, "--client", client) for client in ("kafka-python", "confluent-kafka"))
+        yield "`qhat run`, kafka-python, input messages", slow[0], "a bare transactional pass-through", bare, 0.5
+        yield "`qhat run`, confluent-kafka, input messages", fast[0], "Quix Streams, one stateful step", quix, 4
+        yield (
+            "the same with two shards",
+            served(app, "--client", "confluent-kafka", "--shards", 2)[0],
+            "one shard",
+            fast[0],
+            None,
+        )
+        for client, (_, full) in (("kafka-python", slow), ("confluent-kafka", fast)):
+            p99 = latency(app.broker, app.folder, client, full / 4)
+            print(f"{client}: p99 latency {1000 * p99:.0f} ms at {full / 2:,.0f} input messages a second", flush=True)
+            SHORT.extend([f"latency with {client}"] * int(p99 >= 0.25))
+
+
+SHORT = []
+if __name__ == "__main__":
+    rows = []
+    for part in sys.argv[1:] or ("engine", "scale", "kafka"):
+        for work, ours, other, theirs, target in {"engine": engine, "scale": scale, "kafka": kafka}[part]():
+            rows.append((work, f"{ours:,.0f}", other, f"{theirs:,.0f}", f"{ours / theirs:.3g}", target or ""))
+            SHORT.extend([f"{work} against {other}"] * bool(target and ours / theirs < target))
+    table(("work", "per CPU-second", "beside", "per CPU-second", "ratio", "target"), rows)
+    verdict(SHORT)
