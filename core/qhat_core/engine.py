@@ -107,8 +107,10 @@ class Engine:
         if len(event) > 2:
             truth.model, truth.horizon = optional(event, "model"), optional(event, "horizon")
         entry, home = self._find(id)
-        for other in entry.truths:
-            if other.model == truth.model and other.horizon == truth.horizon:
+        if entry.truths:
+            rivals = [other for other in entry.truths if (other.model, other.horizon) == (truth.model, truth.horizon)]
+            # An early label may yet prove unusable, so one that differs from it is kept in reserve.
+            if rivals and (len(rivals) > 1 or rivals[0].used or rivals[0].value == truth.value):
                 self.totals.duplicate_labels += 1
                 return
         mine = entry.issued
@@ -201,22 +203,22 @@ class Engine:
             truth.used = True
 
     def _use_early_label(self, id: str, entry: Entry, issued: Issued) -> None:
-        identity = self.models[issued.model].identity
-        truth = entry.truth_for(identity)
-        if truth is None:
-            return
-        for other in entry.truths:
-            if not other.used and other.is_for(identity):
-                self.totals.early_labels -= 1
-                self.totals.duplicate_labels += other is not truth
-                other.used = other is not truth
-        try:
-            self._judge(issued, truth)
-        except Rejected as error:
-            if not truth.used:
-                entry.truths.remove(truth)
-                self.count_rejected(error)
-                self.notify(UnusableLabel(id, truth.value, truth.origin, error))
+        judged = False
+        for truth in entry.truths_for(self.models[issued.model].identity):
+            early = not truth.used
+            self.totals.early_labels -= early
+            if judged:
+                self.totals.duplicate_labels += early
+                truth.used = True
+                continue
+            try:
+                self._judge(issued, truth)
+                judged = True
+            except Rejected as error:
+                if early:
+                    entry.truths.remove(truth)
+                    self.count_rejected(error)
+                    self.notify(UnusableLabel(id, truth.value, truth.origin, error))
 
     def _judge(self, issued: Issued, truth: Truth) -> None:
         model = self.models[issued.model]
@@ -244,7 +246,7 @@ class Engine:
 
     def _settle(self, model: Model, issued: Issued, entry: Entry) -> None:
         """The wait is over. If it was cut short for lack of room, silence means nothing, so no label counts."""
-        truth = entry.truth_for(model.identity)
+        truth = next(iter(entry.truths_for(model.identity)), None)
         self.touched.add(model.name)
         if entry.time + self.join.config.max_wait < self.now and (truth or model.silence is not None):
             with suppress(Rejected):

@@ -61,10 +61,10 @@ class Entry(Struct, array_like=True, gc=False):
                 return True
         return False
 
-    def truth_for(self, identity: Identity) -> Truth | None:
-        """Of the labels for a model, the one that names it most exactly."""
+    def truths_for(self, identity: Identity) -> list[Truth]:
+        """The labels for a model: first those that name it most exactly, and among those the first to come."""
         suited = (truth for truth in self.truths if truth.is_for(identity))
-        return min(suited, key=lambda truth: (truth.model is None, truth.horizon is None), default=None)
+        return sorted(suited, key=lambda truth: (truth.model is None, truth.horizon is None))
 
 
 class Table:
@@ -131,9 +131,12 @@ class Join:
                 id, entry = table.oldest()
                 deadline = entry.time + self.config.max_wait
                 room = self.config.max_settled if table is self.settled else self.config.max_pending
-                if (deadline >= now and len(table) <= room) or self.budget <= 0:
+                if deadline >= now and len(table) <= room:
                     self.deadline = min(self.deadline, deadline)
                     break
+                if self.budget <= 0:
+                    self.deadline = 0.0
+                    return
                 self.budget -= 1
                 table.remove(id, entry)
                 if table is self.waiting:

@@ -1,5 +1,6 @@
 """Names and numbers, from whatever type a producer gave them."""
 
+import math
 import numbers
 from typing import Any
 
@@ -42,9 +43,11 @@ def name(value: object, what: str, reason: Reason) -> str:
 
 def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
     """A finite float. Text, booleans and null are refused, never converted."""
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
-        raise Rejected(reason, f"{what} must be a number, not {show(value)}")
-    if not abs(value) <= limits.MAGNITUDE:  # type: ignore[operator]
+    if type(value) is not float:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise Rejected(reason, f"{what} must be a number, not {show(value)}")
+        value = math.inf if isinstance(value, int) and abs(value) > limits.MAGNITUDE else float(value)
+    if not abs(value) <= limits.MAGNITUDE:
         raise Rejected(reason, f"{what} must be a finite number within ±{limits.MAGNITUDE:g}, not {show(value)}")
     return float(value)
 

@@ -9,7 +9,7 @@ from qhat.options import CalibrationOptions
 from qhat.settings import Settings
 from qhat_core.config import JoinConfig, ModelConfig
 from qhat_core.engine import Engine, Notice
-from qhat_core.errors import Reason, Rejected, SetupError
+from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.identity import Identity, optional
 from qhat_core.join import Entry, Table, Truth
 from qhat_core.scores import Event
@@ -49,7 +49,11 @@ class Calibration:
 
         rows = list(read_examples(path, self._settings, model, refuse))
         chosen, unread = [row for row in rows if wanted(row)], len(bad)
-        engine.calibrate(chosen, refuse)
+        for each, examples in engine.examples(chosen, refuse).items():
+            if 2 * sum(example.truth is None for example in examples) > len(examples):
+                classes = show(each.classes.names)
+                raise SetupError(f"most labels in {path} are not among the classes {classes}; set classes to match")
+            each.calibrate(examples)
         if not rows or (len(bad) - unread == len(chosen) and (chosen or model in self._own.keys() - engine.models)):
             cause = bad[0] if bad else f"it holds no output with a label for model {model!r}"
             raise SetupError(f"the calibration file {path} has no usable row; {cause}")
@@ -83,6 +87,6 @@ def read_examples(
                 refuse({"where": where}, error)
     configs, general = settings.per_model(ModelConfig), settings.get(ModelConfig)
     for (id, identity), event in outputs.items():
-        found = labels[id].truth_for(identity) if id in labels else None
+        found = next(iter(labels[id].truths_for(identity)), None) if id in labels else None
         if found or configs.get(identity.model, general).default_label is not None:
             yield {**event, "label": found and found.value}

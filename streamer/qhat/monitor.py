@@ -124,6 +124,9 @@ class Monitor:
 
 
 def _listed(column: Any) -> Any:
+    """A data frame's rows keep the names of its columns, which are classes."""
+    if any(isinstance(name, str) for name in getattr(column, "columns", ())):
+        return [dict(zip(column.columns, row, strict=True)) for row in np.asarray(column).tolist()]
     return column if isinstance(column, list | tuple | range) else np.atleast_1d(column).tolist()
 
 

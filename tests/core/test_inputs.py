@@ -67,7 +67,9 @@ def test_an_unknown_label_is_a_miss_even_while_warming_up():
     assert (totals.coverage.labels, totals.coverage.misses, totals.unknown_labels) == (1, 1, 1)
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, None, "3", True, [1], 1e308, 10**400])
+@pytest.mark.parametrize(
+    "bad", [math.nan, math.inf, -math.inf, None, "3", True, [1], np.float32("inf"), 1e308, 10**400]
+)
 def test_what_is_not_a_number_changes_nothing(bad):
     monitor = teach(rolling(), residuals(range(20)))
     monitor.predict_one("open", prediction=0)
@@ -129,3 +131,15 @@ def test_models_are_limited_and_the_totals_add_up():
         except Rejected:
             refused += 1
     assert (monitor.totals.predictions, refused, monitor.totals.rejected) == (1000, 9000, {"too_many_models": 9000})
+
+
+def test_a_stray_map_does_not_turn_later_lists_away():
+    monitor = rolling()
+    monitor.predict_one("a", probs=[0.7, 0.3])
+    monitor.predict_one("b", probs={"cat": 0.7, "dog": 0.3})
+    assert monitor.predict_one("c", probs=[0.3, 0.7]).set == ["1", "0"]
+
+
+def test_huge_logits_that_cancel_are_refused():
+    with pytest.raises(Rejected, match="each of logits"):
+        rolling().predict_one("a", logits=[10**400, -(10**400)])

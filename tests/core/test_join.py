@@ -105,3 +105,14 @@ def test_each_model_has_its_own_calibration_and_settings():
     teach(monitor, residuals(range(1, 20), model="A"), "a")
     teach(monitor, residuals(range(101, 120), model="B"), "b")
     assert (monitor.report("A").threshold, monitor.report("B").threshold) == (18, 110)
+
+
+@pytest.mark.parametrize(("first", "rejected", "duplicates"), [("n/a", {"bad_label": 1}, 1), (7, {}, 2)])
+def test_the_first_usable_early_label_stands(first, rejected, duplicates):
+    monitor = rolling(alpha=0.5)
+    for label in (first, 5, 6):
+        monitor.learn_one("a", label)
+    monitor.predict_one("a", prediction=0)
+    totals = monitor.totals
+    assert (totals.rejected, totals.duplicate_labels, totals.early_labels) == (rejected, duplicates, 0)
+    assert monitor.report().threshold == (5 if rejected else 7)

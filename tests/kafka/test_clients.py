@@ -29,7 +29,7 @@ def read(kafka, partition, start=0):
     end, found = kafka.ends([partition])[partition], []
     with closing(kafka.reader()) as reader:
         reader.assign({partition: start})
-        until(lambda: found.extend(reader.poll(0.2).get(partition, ())) or reader.position(partition) == end, "the end")
+        until(lambda: found.extend(reader.poll(0.2).get(partition, ())) or reader.position(partition) >= end, "the end")
     return found
 
 

@@ -36,7 +36,7 @@ class Pipe:
         record = Record(Partition(topic, 0), 0, 1.0, key, data, [(k, v.encode()) for k, v in (headers or {}).items()])
         self.step.messages = []
         items = self.decoder.items([record], self.step.refuse)
-        self.step.process(unpack(self.router.route(items, False, self.step.refuse)) if self.router else items)
+        self.step.process(unpack(self.router.route(items, bool, self.step.refuse)) if self.router else items)
         return [json.loads(message.value, parse_constant=pytest.fail) for message in self.step.messages]
 
     def labels(self, model="default"):
@@ -176,7 +176,13 @@ def test_deep_or_long_input_is_a_dead_letter(data):
 
 
 scalars = (
-    st.none() | st.booleans() | st.integers() | st.just(10**40) | st.floats() | st.floats(0, 1) | st.text(max_size=3)
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from([10**40, 10**400, -(10**400)])
+    | st.floats()
+    | st.floats(0, 1)
+    | st.text(max_size=3)
 )
 keys = st.sampled_from([*sorted(EVENT_FIELDS), "score", "text", "confidence"])
 anything = st.recursive(

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,3 +89,8 @@ def test_the_quick_path_for_batches_stores_exactly_what_single_calls_do(method, 
     assert stored[0] == stored[1]
     assert sum(map(bool, taken)) >= 9
     assert one.report().alarms["output_drift"].count
+
+
+def test_the_columns_of_a_data_frame_are_its_classes():
+    (answer,) = Monitor(classes=["a", "b"]).predict_many([1], probs=pandas.DataFrame({"b": [0.9], "a": [0.1]}))
+    assert answer.set == ["b", "a"]

@@ -22,6 +22,9 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "repeated header": "\n".join([*LINES[:9], LINES[0], *LINES[9:]]),
     "percentages": "\n".join([LINES[0], *(f"{y},{float(a):.0%},{float(b):.0%}" for y, a, b in ROWS)]),
+    "a cell of several lines": "\n".join(
+        f'{line},"a ""b"",\nc, d"' if i else f"{line},note" for i, line in enumerate(LINES)
+    ),
     "predicted class": "\n".join(f"{line},{'cat' if i else 'prediction'}" for i, line in enumerate(LINES)),
 }
 
@@ -80,3 +83,37 @@ def test_bad_rows_spoil_no_other(replay):
 def test_tables_of_other_outputs(replay, text, field):
     summary, (answer,), _ = replay(text)
     assert (field in answer, summary["labels"], summary["coverage"]) == (True, 1, 1)
+
+
+@pytest.mark.parametrize("where", ["!is_test", "fold < `1`", "fold != `1`", "env == 'prod'"])
+def test_a_filter_sees_numbers_and_truth_values_and_drops_the_whole_row(replay, where):
+    summary = replay(
+        "is_test,fold,env,prediction,label\nFalse,0,prod,1,2\nTRUE,1,dev,1,2\n", f"--prediction-fields=where={where}"
+    )[0]
+    assert [summary[key] for key in ("predictions", "labels", "filtered", "rejected", "unmatched_labels")] == [
+        1,
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_what_a_data_frame_makes_of_whole_numbers_and_gaps(replay):
+    text = "id,probability,label\n7.0,0.5,1.0\n1e+05,0.5,nan\n1.10,0.5,None\n"
+    summary, answers, _ = replay(text, "--classes=ok,fraud", "--rename-labels=1=fraud")
+    assert ([each["id"] for each in answers], summary["labels"], summary["coverage"]) == (["7", "100000", "1.10"], 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "words"),
+    [
+        ("region,prediction,label\neu,1,1\n", ["--prediction-fields=group=regoin"], "group is mapped to 'regoin'"),
+        ("time,label_time,prediction,label\n46023.5,46033.5,1,2\n", [], "a spreadsheet's days"),
+        ("p_a,p_b,label\n.8,.2,0\n", ["--calibration", "file"], "not among the classes"),
+    ],
+)
+def test_what_would_be_misread_is_refused(cli, tmp_path, monkeypatch, text, flags, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").write_text(text)
+    assert words in cli("replay", "file", *flags)[2]

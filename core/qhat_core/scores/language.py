@@ -57,7 +57,10 @@ class Answers(Score):
     def truth(self, output: bytes, label: Any) -> list[bool]:
         """A label is the correct text, a list of acceptable texts, or a verdict on each answer."""
         answers, given = _texts(output), label if isinstance(label, list) else [label]
-        if isinstance(label, list) and label and all(isinstance(each, bool) for each in label):
+        verdicts = isinstance(label, list) and label and all(each in (True, False) for each in label)
+        if verdicts and (
+            isinstance(label[0], bool) or (len(label) == len(answers) and not any(map(str.isdigit, answers)))
+        ):
             return _flags(label, len(answers), "answers")
         correct = {_fold(_text(each, "label", Reason.BAD_LABEL)) for each in given}
         return [_fold(answer) in correct for answer in answers]

@@ -3,6 +3,7 @@
 import struct
 from array import array
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +42,7 @@ def split(given: Any, field: str) -> tuple[Names, list[float]]:
     if not values:
         raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
     try:
-        plain = _PLAIN.issuperset(map(type, values)) and abs(sum(values)) <= limits.MAGNITUDE
+        plain = _PLAIN.issuperset(map(type, values)) and sum(map(abs, values)) <= limits.MAGNITUDE
     except OverflowError:
         plain = False
     return names, values if plain else [number(value, f"each of {field}") for value in values]
@@ -104,11 +105,13 @@ class Packer:
 
     def _list_names(self, count: int) -> Sequence[str]:
         names = self._listed or [str(i) for i in range(count)]
-        known = self._listed or self._classes.names or names
+        index = self._classes.index
+        if not self._listed and index and "0" not in index:
+            raise Rejected(Reason.BAD_OUTPUT, "this model's classes have names; set classes to give a list's order")
+        # Classes that came in a map do not count, or one stray map would turn every later list away.
+        known = self._listed or list(takewhile(index.__contains__, map(str, range(len(index))))) or names
         if len(known) != count:
             raise Rejected(Reason.BAD_OUTPUT, f"the list has {count} values, but the model has {len(known)} classes")
-        if not self._listed and set(known) != set(names):
-            raise Rejected(Reason.BAD_OUTPUT, "this model's classes have names; set classes to give a list's order")
         self._classes.extend(names)
         return names
 

@@ -66,10 +66,14 @@ def _refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
             raise SetupError(f"writing to {out} would overwrite the input")
 
 
-def _warn_of_unused_calibration(engine: Engine) -> None:
+def _warn_of_unused_settings(engine: Engine) -> None:
+    for name in engine.overrides.keys() - {model.identity.model for model in engine.models.values()}:
+        log.warning("the settings of model %r went unused: no prediction names that model", name)
     for model in engine.models.values():
         if not model.totals.predictions:
             log.warning("the calibration of model %r went unused: no prediction names that model", model.name)
+        elif model.config.by == "group" and model.totals.coverage.labels and not model.totals.groups:
+            log.warning("model %r is calibrated by group, but its events have no group", model.name)
 
 
 def main(settings: Settings, file: str, label_file: str | None) -> int:
@@ -119,7 +123,7 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
     if not summary["predictions"]:
         found = "labels, but no usable prediction" if summary["unmatched_labels"] else "no usable line"
         raise SetupError(f"{source.name} has {found}")
-    _warn_of_unused_calibration(engine)
+    _warn_of_unused_settings(engine)
     if recorder and options.report:
         recorder.write(options.report, os.path.basename(source.name))
     if options.json:

@@ -113,6 +113,9 @@ def _by_time(rows: Iterable[Row], date_order: str | None) -> Iterator[Arrival]:
                 raise SetupError(f"{where}: {error}") from None
             except Rejected as error:
                 yield Arrival(where, error)
+        first, last = database.execute("SELECT min(time), max(time) FROM events").fetchone()
+        if first and 30_000 < first <= last < 60_000:
+            raise SetupError(f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates")
         for time, where, packed in database.execute(
             "SELECT time, place, pair FROM events ORDER BY time, is_label, rowid"
         ):

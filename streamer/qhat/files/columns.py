@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import jiter
@@ -19,6 +20,7 @@ _MISSING = frozenset(("", "NA", "N/A", "#N/A", "NULL", "null", "<NA>", "NaT", "\
 _PREDICTED_AT = ("prediction_time", "predicted_at", "time", "timestamp")
 _LABELLED_AT = ("label_time", "labelled_at", "labeled_at")
 _OF_CLASSES = frozenset(("probs", "logits", "probability", "answers"))  # outputs whose labels are names
+_WHOLE = re.compile(r"(0|[1-9]\d{0,14})[.,]0|[1-9](\.\d+)?e\+(0\d|1[0-4])")
 _A_CODE = re.compile(r"0\d.*|\d{16,}")  # digits that a number would not keep
 
 
@@ -39,6 +41,9 @@ class Row(Cells):
     def typed(self, event: Fields, prediction: Fields | None) -> Fields:
         for field in OUTPUT_FIELDS.intersection(event):
             event[field] = self._read(event[field], field not in ("answers", "claims"))
+        for field in ("id", "horizon"):  # a whole number that a data frame wrote as 7.0, or R as 1e+05
+            if isinstance(cell := event.get(field), str) and not cell.isdigit() and _WHOLE.fullmatch(cell):
+                event[field] = float(cell.replace(",", "."))
         if isinstance(label := event.get("label"), str):
             named = self.has_classes or any((prediction or {}).get(field) is not None for field in _OF_CLASSES)
             event["label"] = self._read(label, not named and (prediction is not None or not _A_CODE.fullmatch(label)))
@@ -65,8 +70,14 @@ class Row(Cells):
 class Columns:
     """Headings match in any letter case. Columns that neither qhat nor a mapping names are ignored."""
 
-    def __init__(self, names: Sequence[str], mapper: Mapper, file: str) -> None:
+    def __init__(self, names: Sequence[str], mapper: Mapper, file: str, sides: tuple[bool, bool]) -> None:
+        """`sides` says whether the file is read for predictions, and whether for labels."""
         keys = [_key(name) for name in names]
+        for side in compress((mapper.predictions, mapper.labels), sides):
+            for field, column in side.bare().items():
+                if not {column.casefold()} & {*keys, *map(str.casefold, names), "_index", "probs", "logits"}:
+                    raise SetupError(f"{field} is mapped to {show(column)}, but {file} has only {show(list(names))}")
+        self._computed = {name.casefold() for name in mapper.computed()}
         prefix = next((each for each in _PREFIXES if sum(key.startswith(each) for key in keys) > 1), None)
         mapped = {name.casefold() for name in mapper.names()}
         self._vector = _PREFIXES[prefix] if prefix else None
@@ -105,7 +116,7 @@ class Columns:
             if self._named_labels
             else {"label", *(name.casefold() for name in mapper.labels.names(frozenset(["label"])))}
         )
-        numeric = OUTPUT_FIELDS | mapped_outputs | labels
+        numeric = OUTPUT_FIELDS | mapped_outputs | labels | self._computed
         self._numeric = [*self._classes.values(), *(i for key, i in self._fields.items() if key.casefold() in numeric)]
 
     def numeric_cells(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -119,7 +130,9 @@ class Columns:
             cell = cells[index]
             # NA can be a class, a group or an id.
             if not _missing(cell) or (cell and (cell in self._classes or key in ("id", "model", "group"))):
-                row[key] = cell
+                row[key] = _native(cell, numbers) if self._computed and key.casefold() in self._computed else cell
+        if self._named_labels and row.get("label") in ("nan", "NaN", "None") and row["label"] not in self._classes:
+            del row["label"]
         if "id" not in self._fields:
             row["id"] = row["_number"] = str(count)
         if self._vector and not all(_missing(cells[index]) for index in self._classes.values()):
@@ -135,6 +148,15 @@ class Columns:
         if isinstance(cell, str) and re.fullmatch(r"\d{5,},\d+|\d{1,3}([., ]\d{3}){2,}([.,]\d+)?", cell):
             return numbers.read(cell)
         return "" if _missing(cell) else cell
+
+
+def _native(cell: Any, numbers: Numbers) -> Any:
+    """A number or a truth value, as a data frame would read it."""
+    if not isinstance(cell, str) or _A_CODE.fullmatch(cell):
+        return cell
+    value = {"true": True, "false": False}.get(cell.casefold())
+    read = numbers.read(cell) if value is None else value
+    return int(read) if isinstance(read, float) and read.is_integer() else read
 
 
 def _missing(cell: Any) -> bool:

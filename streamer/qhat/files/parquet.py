@@ -13,7 +13,7 @@ from qhat_core.errors import SetupError
 _GROUP_BYTES = 1 << 30
 
 
-def rows(data: IO[bytes], mapper: Mapper, file: str) -> Iterator[tuple[int, Any]]:
+def rows(data: IO[bytes], mapper: Mapper, file: str, sides: tuple[bool, bool]) -> Iterator[tuple[int, Any]]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -28,7 +28,7 @@ def rows(data: IO[bytes], mapper: Mapper, file: str) -> Iterator[tuple[int, Any]
         for group in map(table.metadata.row_group, range(table.num_row_groups)):
             if group.total_byte_size > min(_GROUP_BYTES, (group.num_rows + 1) * limits.EVENT_BYTES):
                 raise SetupError(f"{file} has a row group past the limit of 1 GiB in all, or 4 MiB a row")
-        columns, numbers, count = Columns(table.schema_arrow.names, mapper, file), Numbers(".", ",", ()), 0
+        columns, numbers, count = Columns(table.schema_arrow.names, mapper, file, sides), Numbers(".", ",", ()), 0
         for batch in table.iter_batches(64):
             for cells in zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns), strict=True):
                 count += 1

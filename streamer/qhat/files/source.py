@@ -43,7 +43,7 @@ class Source(ExitStack):
         return self._raw.tell() if self.size else 0
 
     def rows(self, predictions: bool = True, labels: bool = True) -> Iterator[Row]:
-        for number, value in self._values():
+        for number, value in self._values((predictions, labels)):
             where = f"{self.name}, line {number}"
             try:
                 pairs = [value] if isinstance(value, Rejected) else self._mapper.pairs(value, {}, predictions, labels)
@@ -55,10 +55,10 @@ class Source(ExitStack):
             for pair in pairs:
                 yield where, pair
 
-    def _values(self) -> Iterator[tuple[int, Any]]:
+    def _values(self, sides: tuple[bool, bool]) -> Iterator[tuple[int, Any]]:
         start = self._raw.peek(4)[:4]
         if start == b"PAR1":
-            yield from parquet.rows(self._raw, self._mapper, self.name)
+            yield from parquet.rows(self._raw, self._mapper, self.name, sides)
             return
         if start == b"PK\x03\x04":
             raise SetupError(f"{self.name} is a workbook or a zip file; save it as CSV UTF-8")
@@ -73,7 +73,9 @@ class Source(ExitStack):
         ):
             head.append(line)
         if header := table.find_header(head, self._mapper.names(), self.name):
-            yield from table.rows(header, chain(head[header.line :], lines), self._decimal, self._mapper, self.name)
+            yield from table.rows(
+                header, chain(head[header.line :], lines), self._decimal, self._mapper, self.name, sides
+            )
             return
         for number, line in enumerate(chain(head, lines), 1):
             if line == table.OVERSIZED:

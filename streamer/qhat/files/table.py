@@ -1,6 +1,7 @@
 """Tables as spreadsheets and data frames save them."""
 
 import csv
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError, show
 
 OVERSIZED = "\0"  # stands in for a line that is past the limit
+_SPAN = 200  # lines that one row may take
 _SAMPLE = 200_000  # characters to read ahead to learn the decimal mark
 csv.field_size_limit(limits.EVENT_BYTES)
 
@@ -23,7 +25,6 @@ class Header(NamedTuple):
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    """One line's cells. A cell cannot span lines, so a stray quote spoils one row and not all that follow."""
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
@@ -41,7 +42,7 @@ def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Head
         raise SetupError(f"{file} is not UTF-8 text; save it as CSV UTF-8 or as JSON Lines")
     if any(delimiter in first for delimiter in ",;\t") and not first.startswith("["):
         raise SetupError(
-            f"{file} has no header with the columns label and either p_<class> or prediction "
+            f"{file} has no header with two of the columns id, label, prediction and p_<class> "
             "(for other names, set prediction_fields and label_fields); "
             f"it starts {show(first)}"
         )
@@ -49,7 +50,7 @@ def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Head
 
 
 def rows(
-    header: Header, lines: Iterable[str], decimal: str | None, mapper: Mapper, file: str
+    header: Header, lines: Iterable[str], decimal: str | None, mapper: Mapper, file: str, sides: tuple[bool, bool]
 ) -> Iterator[tuple[int, Any]]:
     records, sample, size = _records(header, lines), [], 0
     for record in records:
@@ -58,11 +59,38 @@ def rows(
             size := size + (100 if isinstance(record[1], Rejected) else sum(map(len, record[1])) + len(record[1]))
         ) > _SAMPLE:
             break
-    columns = Columns(header.names, mapper, file)
+    columns = Columns(header.names, mapper, file, sides)
     good = [cells for _, cells in sample if not isinstance(cells, Rejected)]
     numbers = Numbers(decimal, header.delimiter, columns.numeric_cells(good))
     for count, (number, cells) in enumerate(chain(sample, records), 1):
         yield number, cells if isinstance(cells, Rejected) else columns.row(cells, numbers, count)
+
+
+def _joined(lines: Iterator[tuple[int, str]], header: Header) -> Iterator[tuple[int, str]]:
+    """A quoted cell may span lines. If those make no row, the quote was a stray one, and spoils only its own line."""
+    ahead: deque[tuple[int, str]] = deque()
+    while first := ahead.popleft() if ahead else next(lines, None):
+        number, text = first
+        taken: list[tuple[int, str]] = []
+        while text.count('"') % 2 and len(taken) < _SPAN and len(text) < limits.EVENT_BYTES // 2:
+            if (more := ahead.popleft() if ahead else next(lines, None)) is None:
+                break
+            taken.append(more)
+            text += more[1]
+        if taken and not _is_one_row(text, header):
+            ahead.extendleft(reversed(taken))
+            text = first[1]
+        yield number, text
+
+
+def _is_one_row(text: str, header: Header) -> bool:
+    try:
+        rows = list(
+            csv.reader(text.splitlines(keepends=True), delimiter=header.delimiter, skipinitialspace=True, strict=True)
+        )
+    except csv.Error:
+        return False
+    return len(rows) == 1 and len(rows[0]) == len(header.names)
 
 
 def _records(header: Header, lines: Iterable[str]) -> Iterator[tuple[int, list[str] | Rejected]]:
@@ -70,7 +98,7 @@ def _records(header: Header, lines: Iterable[str]) -> Iterator[tuple[int, list[s
     width = len(header.names)
     named = max(i for i, name in enumerate(header.names) if name) + 1
     row_names = None  # R's write.table puts row names first, and gives them no heading
-    for number, line in enumerate(lines, header.line + 1):
+    for number, line in _joined(enumerate(lines, header.line + 1), header):
         if line == OVERSIZED:
             yield number, Rejected(Reason.TOO_LARGE, "the line is longer than the limit of 4 MiB")
             continue

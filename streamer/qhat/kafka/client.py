@@ -14,7 +14,8 @@ QUICK, SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
 SESSION_MS = 7000  # silence after which a process loses its shards; brokers allow no less than 6,000 by default
 HEARTBEAT_MS = 1000
 BATCH_BYTES = 64 * 1024 * 1024  # the most that one compressed batch may inflate to
-OVERSIZED = "qhat-oversized"  # the only header of a record that stands in for what was too large to read
+UNREADABLE = "qhat-unreadable"  # the only header of a record that stands in for what could not be read
+TOO_LARGE, BAD_HEADER = b"size", b"header"  # its values
 MESSAGE_BYTES = 32 * 1024 * 1024  # the largest message that qhat writes: 50,000 classes with the longest names
 
 

@@ -22,13 +22,15 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 
 from qhat.kafka import security
 from qhat.kafka.client import (
+    BAD_HEADER,
     BATCH_BYTES,
     HEARTBEAT_MS,
     MESSAGE_BYTES,
-    OVERSIZED,
     QUICK,
     SESSION_MS,
     SLOW,
+    TOO_LARGE,
+    UNREADABLE,
     BrokerError,
     Message,
     OutOfRange,
@@ -54,6 +56,12 @@ _OURS = frozenset(
         "partitioner",
     )
 )
+_SOON = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+)
 _SAFE = {"enable.auto.commit": False, "enable.auto.offset.store": False, "isolation.level": "read_committed"}
 
 
@@ -63,6 +71,8 @@ def _errors(what: str) -> Iterator[None]:
         yield
     except KafkaException as error:
         raise BrokerError(f"could not {what}: {error.args[0].name()}, {error.args[0].str()}") from None
+    except SystemError as error:  # how a fatal error arrives while a delivery report is being read
+        raise BrokerError(f"could not {what}: {error.__cause__}") from None
     except TimeoutError:
         raise BrokerError(f"Kafka did not answer in time when asked to {what}") from None
 
@@ -126,9 +136,16 @@ class Confluent:
         self, what: str, call: Callable[..., Mapping[Any, Any]], *arguments: Any, **options: Any
     ) -> dict[Any, Any]:
         self._admin.poll(0)  # renews a token
+        deadline = time.monotonic() + QUICK
         with _errors(what):
-            futures = call(*arguments, request_timeout=QUICK, **options)
-            return {key: future.result(QUICK + 1) for key, future in futures.items()}
+            while True:
+                try:
+                    futures = call(*arguments, request_timeout=QUICK, **options)
+                    return {key: future.result(QUICK + 1) for key, future in futures.items()}
+                except KafkaException as error:  # a new topic's leader or a coordinator may be moments away
+                    if error.args[0].code() not in _SOON or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         found = {}
@@ -309,6 +326,10 @@ class _Reader:
             if message.partition() != partition.number or message.topic() != partition.topic:
                 partition = Partition(message.topic(), message.partition())
                 records = found.setdefault(partition, [])
+            try:
+                headers = message.headers() or ()
+            except (UnicodeDecodeError, SystemError):
+                headers = [(UNREADABLE, BAD_HEADER)]
             records.append(
                 Record(
                     partition,
@@ -316,7 +337,7 @@ class _Reader:
                     message.timestamp()[1] / 1000,
                     message.key(),
                     message.value(),
-                    message.headers() or (),
+                    headers,
                 )
             )
         for partition, records in found.items():
@@ -330,7 +351,7 @@ class _Reader:
             self._positions[partition] = max(self._positions[partition], message.offset())
         elif error.code() == KafkaError._BAD_COMPRESSION:  # the library skips the batch
             found.setdefault(partition, []).append(
-                Record(partition, message.offset(), 0.0, None, None, [(OVERSIZED, b"")])
+                Record(partition, message.offset(), 0.0, None, None, [(UNREADABLE, TOO_LARGE)])
             )
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._failure = OutOfRange()

@@ -115,6 +115,14 @@ class Inputs:
             self._fill(0.01)
         return batch
 
+    def put_back(self, records: Sequence[Record]) -> None:
+        """Undo the taking of the last records of a batch."""
+        for record in reversed(records):
+            lane = self._lanes[record.partition]
+            lane.buffer.appendleft(record)
+            lane.bytes += len(record.value or b"") + _OVERHEAD
+            lane.time = record.time
+
     def _starved(self, lane: Lane) -> bool:
         return len(lane.buffer) <= self.lookahead and lane.read < lane.end
 
@@ -158,8 +166,9 @@ class Inputs:
         """The median of a record's timestamp and its neighbours', so that one wild timestamp moves nothing."""
         own = lane.buffer[0].time
         following = lane.buffer[1].time if len(lane.buffer) > 1 else own
-        if own > now + _FAR:
-            return lane.time
+        if not 0 < own <= now + _FAR:
+            heads = (each.buffer[0].time for each in self._lanes.values() if each.buffer)
+            return lane.time or min([now, *(each for each in (following, *heads) if each > 0)])
         if own > following and own > lane.time:
             own = max(following, lane.time)
         return own if own < now else now

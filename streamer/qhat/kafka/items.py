@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from qhat.decode import decode
-from qhat.kafka.client import OVERSIZED, Record
+from qhat.kafka.client import BAD_HEADER, UNREADABLE, Record
 from qhat.options import MappingOptions, RegistryOptions, TopicOptions
 from qhat.reading.mapping import Mapper, Pair
 from qhat.reading.times import seconds
@@ -38,6 +38,7 @@ class Decoder:
             settings.get(RegistryOptions),
         )
         self.filtered = 0  # messages, for the caller to collect
+        self.rows = 0  # ever read
         self._mapper = Mapper(mapping)
         self._roles = {
             name: (name in topics.predictions, name in topics.labels) for name in (*topics.predictions, *topics.labels)
@@ -70,6 +71,7 @@ class Decoder:
                 refuse(origin, error, record.value)
                 continue
             self.filtered += not pairs
+            self.rows += len(pairs)
             # Each row of a large message has its own dead letter, which must not repeat all of the message.
             raw = record.value if len(pairs) == 1 else None
             for pair in pairs:
@@ -90,7 +92,9 @@ class Decoder:
         return None if time is None or time == "" else seconds(time, self._date_order)
 
     def _headers_to_keep(self, record: Record) -> list[tuple[str, bytes | None]] | None:
-        if record.headers[0][0] == OVERSIZED:
+        if record.headers[0][0] == UNREADABLE:
+            if record.headers[0][1] == BAD_HEADER:
+                raise Rejected(Reason.MALFORMED, "the name of a header is not UTF-8")
             raise Rejected(Reason.TOO_LARGE, "the message is over 4 MiB, or ends a batch that inflates to over 64 MiB")
         kept = {
             key: value

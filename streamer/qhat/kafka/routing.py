@@ -7,7 +7,7 @@ inputs. Events travel in envelopes, whose key is their time. An empty envelope o
 
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -42,7 +42,7 @@ class Router:
         self._told = [0.0] * topics.shards  # the time of the last envelope to each shard
         self._time = 0.0
 
-    def route(self, items: Iterable[Item], caught_up: bool, refuse: Refuse) -> list[Message]:
+    def route(self, items: Iterable[Item], caught_up: Callable[[], bool], refuse: Refuse) -> list[Message]:
         messages: list[Message] = []
         packed: list[list[msgspec.Raw]] = [[] for _ in self._told]
         sizes = [0] * len(packed)
@@ -67,7 +67,7 @@ class Router:
                 self._told[shard] = self._time
             packed[shard].append(msgspec.Raw(data))
             sizes[shard] += len(data)
-        reached = time.time() if caught_up else self._time
+        reached = time.time() if caught_up() else self._time
         for shard in range(len(packed)):
             if packed[shard]:
                 seal(shard)

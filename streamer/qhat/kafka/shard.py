@@ -8,12 +8,12 @@ Invariants:
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 from qhat.engines import Calibration
 from qhat.kafka import orders, routing
-from qhat.kafka.client import Client, Message, Partition, Writer
+from qhat.kafka.client import Client, Message, Partition, Record, Writer
 from qhat.kafka.inputs import Inputs
 from qhat.kafka.items import Decoder
 from qhat.kafka.step import Step
@@ -27,7 +27,8 @@ from qhat.web.board import ShardView
 from qhat_core.report import Report, report
 
 _PACE = 0.05  # seconds between commits, at least, unless there is a backlog
-_EXPIRIES = 20_000  # per commit
+_ROWS = 20_000  # per commit, after which no further message is begun
+_EXPIRIES = 50_000  # per commit
 
 
 class Shard(ExitStack):
@@ -97,15 +98,15 @@ class Shard(ExitStack):
         engine.join.budget = _EXPIRIES
         if self._router:
             records = self._inputs.take(0.01)
-            decoded = self._decoder.items(records, step.refuse)
-            routed = self._router.route(decoded, self._inputs.caught_up(), step.refuse)
+            decoded = self._decoder.items(self._some(records), step.refuse)
+            routed = self._router.route(decoded, self._inputs.caught_up, step.refuse)
             step.messages += routed
             envelopes = served.take(0 if records else 0.02)
             step.process(routing.unpack(envelopes))
             records += envelopes
         else:
             records = served.take(0.1)
-            step.process(self._decoder.items(records, step.refuse))
+            step.process(self._decoder.items(self._some(records), step.refuse))
         if not records and served.caught_up():
             # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
             engine.advance(min(engine.now + min(elapsed, 1.0), time.time()) if engine.now else 0.0)
@@ -123,10 +124,19 @@ class Shard(ExitStack):
         lag = {partition: lag for source in self._sources[1:] for partition, lag in source.lag().items()}
         return ShardView(self._reports, copy.deepcopy(engine.totals), lag)
 
+    def _some(self, records: list[Record]) -> Iterator[Record]:
+        """A message can hold many rows, and a transaction that is too large would time out at every attempt."""
+        enough = self._decoder.rows + _ROWS
+        for index, record in enumerate(records):
+            if self._decoder.rows >= enough:
+                self._inputs.put_back(records[index:])
+                return
+            yield record
+
     def _commit(self, positions: dict[Partition, int], results: list[Message]) -> None:
         step, engine, topics = self._step, self._engine, self._topics
         cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
-        stored = self._journal.write(engine, topics.shards, cursors, self._state_end)
+        stored = self._journal.write(engine, topics.shards, self._journal.cursors | cursors, self._state_end)
         reports = {
             name: report(model) if name in engine.touched else self._reports[name]
             for name, model in engine.models.items()

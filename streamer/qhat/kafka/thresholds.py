@@ -9,6 +9,7 @@ from qhat_core.engine import Engine
 from qhat_core.report import Report
 
 _EVERY = 1.0  # seconds between rounds
+_AGAIN = 60.0  # and between rounds that write all: another shard may have overwritten or deleted a threshold
 
 
 class Thresholds:
@@ -18,11 +19,12 @@ class Thresholds:
         self._topic, self._shard = topic, shard
         self._written: dict[str, int] = {}  # a hash of each model's last value
         self._stale: set[str] = set()
-        self._next = 0.0
+        self._next = self._again = 0.0
 
     @property
     def due(self) -> bool:
-        return bool(self._stale) and time.monotonic() >= self._next
+        now = time.monotonic()
+        return (bool(self._stale) and now >= self._next) or (bool(self._written) and now >= self._again)
 
     def messages(
         self, engine: Engine, reports: Mapping[str, Report], touched: Collection[str], at_once: bool
@@ -31,6 +33,9 @@ class Thresholds:
         # A retired model is not in the state any more, so its tombstone cannot be left to a later commit.
         if not (self.due or at_once or any(name not in reports for name in touched)):
             return []
+        if time.monotonic() >= self._again:
+            self._stale.update(reports)
+            self._written, self._again = {}, time.monotonic() + _AGAIN
         messages = []
         for name in sorted(self._stale):
             value = self._value(engine, reports[name]) if name in reports else None

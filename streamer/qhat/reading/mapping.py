@@ -12,6 +12,7 @@ from qhat.options import MappingOptions
 from qhat.reading.presets import PRESETS
 from qhat.settings import refuse_unknown
 from qhat_core import limits
+from qhat_core.classes import Classes
 from qhat_core.config import require
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.scores import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
@@ -67,6 +68,10 @@ class _Paths:
             return self.compiled[field].search(context)
         except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Rejected(Reason.BAD_FIELD, f"the path for {field} cannot be followed: {str(error)[:200]}") from None
+
+    def bare(self) -> dict[str, str]:
+        """The fields whose expression is just a name."""
+        return {field: path.parsed["value"] for field, path in self.compiled.items() if path.parsed["type"] == "field"}
 
     def names(self, fields: frozenset[str] | None = None) -> set[str]:
         """The names that the expressions look up."""
@@ -135,6 +140,10 @@ def _context(row: Any, about: Fields) -> Fields:
     return _Folded(row | about) if isinstance(row, Cells) else row | about if isinstance(row, dict) else about
 
 
+def _has_output(event: Fields) -> bool:
+    return any(event.get(field) is not None for field in OUTPUT_FIELDS)
+
+
 class Mapper:
     def __init__(self, options: MappingOptions) -> None:
         for field in options.keep_fields:
@@ -143,13 +152,26 @@ class Mapper:
         self.labels = _Side(options.label_fields, "label_fields", _LABEL)
         self._keep = _Paths(options.keep_fields, "keep_fields")
         self._preset = PRESETS[options.preset] if options.preset else None
-        self._renamed = options.rename_labels
+        self._renamed, self._new_names = Classes(options.rename_labels), list(options.rename_labels.values())
         self.plain = not (
-            options.preset or options.prediction_fields or options.label_fields or options.keep_fields or self._renamed
+            options.preset
+            or options.prediction_fields
+            or options.label_fields
+            or options.keep_fields
+            or self._new_names
         )
 
     def names(self) -> set[str]:
         return self.predictions.names() | self.labels.names() | self._keep.names()
+
+    def computed(self) -> set[str]:
+        """The names that are tested, computed with or passed on, for which a table's text will not do."""
+        found = self._keep.names()
+        for side in (self.predictions, self.labels):
+            found |= side.names(
+                frozenset(side.compiled.keys() - side.bare().keys() - NAME_FIELDS - {"time"} | {"where"})
+            )
+        return found
 
     def pairs(self, value: Any, about: Fields, predictions: bool = True, labels: bool = True) -> list[Pair | Rejected]:
         """The rows of a message. Empty if it was filtered out. The flags say what its source should carry.
@@ -171,13 +193,10 @@ class Mapper:
                 given = [] if own_label else self._preset(value, about.get("_headers", {}))
             for context in self.predictions.contexts(value, about, given):
                 rows[id(context["_row"]), context["_index"]] = [context, None]
-        if labels and not (
-            self._preset
-            and predictions
-            and (rows or not (isinstance(value, dict) and ("label" in value or self.labels.compiled)))
-        ):
-            for context in self.labels.contexts(value, about):
-                rows.setdefault((id(context["_row"]), context["_index"]), [None, None])[1] = context
+        for context in self.labels.contexts(value, about) if labels and not (self._preset and rows) else ():
+            place = id(context["_row"]), context["_index"]
+            if place in rows or not predictions or self._is_a_label(context):
+                rows.setdefault(place, [None, None])[1] = context
         found: list[Pair | Rejected] = []
         for of_prediction, of_label in rows.values():
             try:
@@ -185,6 +204,12 @@ class Mapper:
             except Rejected as error:
                 found.append(error)
         return found
+
+    def _is_a_label(self, context: Fields) -> bool:
+        """For a row that was not taken as a prediction. One that a filter or preset passed over is no label either."""
+        if not self.labels.compiled.keys().isdisjoint(("where", "rows")):
+            return True
+        return self.labels.event(context).get("label") is not None and not _has_output(self.predictions.event(context))
 
     def _pair(self, of_prediction: Fields | None, of_label: Fields | None) -> Pair:
         row = (of_prediction or of_label or {})["_row"]
@@ -194,7 +219,7 @@ class Mapper:
         pair.labelled_at = self.labels.time(of_label, cells.labelled_at if cells else None)
         if of_prediction is not None:
             event = self.predictions.event(of_prediction)
-            if any(event.get(field) is not None for field in OUTPUT_FIELDS):
+            if _has_output(event):
                 pair.prediction = cells.typed(event, None) if cells else event
                 pair.kept = {field: self._keep.find(field, of_prediction) for field in self._keep.compiled} or None
         if of_label is not None and (event := self.labels.event(of_label)).get("label") is not None:
@@ -203,17 +228,21 @@ class Mapper:
             event["label"] = self._rename(event["label"])
             pair.label = cells.typed(event, pair.prediction) if cells else event
         if pair.prediction is None and (pair.label is None or (cells and pair.label.get("id") == cells.get("_number"))):
-            wanted = " or ".join(
-                ["model output"] * (of_prediction is not None) + ["label"] * (of_label is not None and not pair.label)
+            wanted = (
+                "label"
+                if of_prediction is None
+                else "model output"
+                if pair.label or of_label is None
+                else "model output or label"
             )
-            raise Rejected(
-                Reason.MALFORMED, f"the row has no {wanted}: {show(list(row) if isinstance(row, dict) else row)}"
-            )
+            held = [key for key in row if key != "_number"] if isinstance(row, dict) else row
+            raise Rejected(Reason.MALFORMED, f"the row has no {wanted}, only {show(held)}")
         return pair
 
     def _rename(self, label: Any) -> Any:
-        if not self._renamed or isinstance(label, dict):
+        if not self._new_names or isinstance(label, dict):
             return label
         if isinstance(label, list):
             return [each if isinstance(each, list) else self._rename(each) for each in label]
-        return self._renamed.get(label if isinstance(label, str) else name(label, "label", Reason.BAD_LABEL), label)
+        found = self._renamed.find(label if isinstance(label, str) else name(label, "label", Reason.BAD_LABEL))
+        return label if found is None else self._new_names[found]

@@ -12,11 +12,12 @@ from itertools import chain
 
 from qhat.store import blocks
 from qhat.store.blocks import Block, Cursor, DamagedState, Log
-from qhat.store.tables import Changes, NotedTable, SpillingTable
+from qhat.store.tables import Changes, SpillingTable
 from qhat_core.engine import Engine
 from qhat_core.join import Entry
 from qhat_core.state import Key, Saver, load
 
+_SETTLED = 64 << 20  # bytes of labelled entries to hold in memory: all of them, unless labels are large
 _SLACK = 1 << 20  # bytes of log that are never worth a sweep
 _SWEEP = 1 << 19  # bytes to sweep per commit, at least
 _TOMBSTONES = 2000  # per commit
@@ -37,7 +38,7 @@ class Journal:
     """First `apply` the stored records, then `open` an engine on them, then `write` after each batch."""
 
     def __init__(self, folder: str | None) -> None:
-        self.waiting, self.settled = SpillingTable(None, folder), NotedTable(None)
+        self.waiting, self.settled = SpillingTable(None, folder), SpillingTable(None, folder, _SETTLED)
         self.cursors: dict[str, Cursor] = {}
         self.shards: int | None = None
         self.log = Log()
@@ -151,3 +152,4 @@ class Journal:
 
     def close(self) -> None:
         self.waiting.close()
+        self.settled.close()

@@ -7,48 +7,22 @@ from itertools import chain
 from qhat.store.disk import Disk
 from qhat_core.join import Entry, Table
 
-_MEMORY = 32 << 20  # bytes of waiting entries to hold in memory
-_OVERHEAD = 500  # bytes that an entry takes besides its outputs
+_MEMORY = 32 << 20  # bytes of entries to hold in memory
+_OVERHEAD = 500  # bytes that an entry takes besides its outputs and labels
 _SPILL = 1000  # entries between looks at the memory in use
 
 Changes = dict[str, Entry | None]
 
 
-class NotedTable(Table):
-    """Notes each change in `changes`, if there is one. Two tables can share it, as no id is in both."""
+class SpillingTable(Table):
+    """The newest entries are in memory, and all older ones on disk. Labels that come soon never touch the disk.
 
-    def __init__(self, changes: Changes | None) -> None:
-        super().__init__()
-        self.changes = changes
-
-    def append(self, id: str, entry: Entry) -> int:
-        self._entries[id] = entry
-        if self.changes is not None:
-            self.changes[id] = entry
-        return len(self._entries)
-
-    def replace(self, id: str, entry: Entry) -> None:
-        self.append(id, entry)
-
-    def remove(self, id: str, entry: Entry) -> None:
-        del self._entries[id]
-        if self.changes is not None:
-            self.changes[id] = None
-
-    def ids(self, up_to: int) -> Iterator[str]:
-        """Every id that is in the table now, given the newest order. The table may change between steps."""
-        return iter(list(self._entries))
-
-    def sort(self) -> None:
-        """Restore the order, after entries were appended in any."""
-        self._entries = OrderedDict(sorted(self._entries.items(), key=lambda item: item[1].order))
-
-
-class SpillingTable(NotedTable):
-    """The newest entries are in memory, and all older ones on disk. Labels that come soon never touch the disk."""
+    Each change is noted in `changes`, if there is one. Two tables can share it, as no id is in both.
+    """
 
     def __init__(self, changes: Changes | None, folder: str | None, memory: int = _MEMORY) -> None:
-        super().__init__(changes)
+        super().__init__()
+        self.changes = changes
         self._folder, self._memory = folder, memory
         self._disk: Disk | None = None
         self._appended = 0
@@ -62,9 +36,16 @@ class SpillingTable(NotedTable):
         return self._disk.get(id) if entry is None and self._disk else entry
 
     def append(self, id: str, entry: Entry) -> int:
-        NotedTable.append(self, id, entry)
+        self._entries[id] = entry
+        if self.changes is not None:
+            self.changes[id] = entry
         self._appended += 1
-        self._bytes += _OVERHEAD + (len(entry.issued[-1].output or b"") if entry.issued else 0)
+        self._bytes += _OVERHEAD
+        for issued in entry.issued:
+            self._bytes += len(issued.output or b"")
+        for truth in entry.truths:
+            if not isinstance(truth.value, (float, int)):
+                self._bytes += len(truth.value if isinstance(truth.value, str) else str(truth.value))
         if self._appended >= _SPILL or self._bytes > self._memory // 8:
             self._spill(len(self._entries) - self._memory * self._appended // self._bytes)
             self._appended = self._bytes = 0
@@ -93,13 +74,15 @@ class SpillingTable(NotedTable):
         return id, entry
 
     def ids(self, up_to: int) -> Iterator[str]:
-        in_memory = super().ids(up_to)
+        """Every id that is in the table now, given the newest order. The table may change between steps."""
+        in_memory = iter(list(self._entries))
         oldest_in_memory = super().oldest()[1].order if self._entries else up_to + 1
         return chain(self._disk.ids(oldest_in_memory - 1), in_memory) if self._disk else in_memory
 
     def sort(self) -> None:
+        """Restore the order, after entries were appended in any."""
         self._spill(len(self._entries) if self._disk else 0)
-        super().sort()
+        self._entries = OrderedDict(sorted(self._entries.items(), key=lambda item: item[1].order))
 
     def _spill(self, count: int) -> None:
         if count > 0:
