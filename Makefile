@@ -10,7 +10,7 @@ demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input
 
 test: lint $(if $(HAVE_JAVA),$(JARS)/.fetched)  ## linters, then every test
 	$(if $(HAVE_JAVA),,@echo "Java or Maven is missing, so the tests against Kafka cannot run.")
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The classes that a model has offered, each with a number that never changes."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from qhat_core.errors import Reason, Rejected
 
 def _fold(name: str) -> str:
     """What is left of a name without the differences that spreadsheets and languages introduce."""
-    text = name.strip().casefold()
+    text = unicodedata.normalize("NFKC", name).strip().casefold()
     with suppress(ValueError):
         if "." in text:
             return repr(float(text)).removesuffix(".0")

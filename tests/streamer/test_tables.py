@@ -42,6 +42,7 @@ def test_everyday_forms_give_the_clean_result(replay, form):
         ('label,prediction\n"1,234",0.5\n', []),
         ("label;prediction\n1.234;0,5\n", []),
         ("label;prediction\n1 234;0,5\n", []),
+        ("label;prediction\n(1.234,00);0,5-\n", []),
         ("label;prediction\n1.234;0\n", ["--decimal", ","]),
     ],
 )

@@ -1,6 +1,7 @@
 """Numbers in a table, whose decimal mark is a point or a comma."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -40,7 +41,9 @@ class Numbers:
 
     def read(self, cell: str) -> float | str:
         """The cell's number, or else its text, for the engine to refuse."""
-        text = cell.replace("\u2212", "-")
+        text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        if text.endswith((")", "-")):  # an accountant's negatives
+            text = re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)
         if text.endswith("%"):
             share = self.read(text[:-1].strip())
             return cell if isinstance(share, str) else float(f"{share / 100:.15g}")

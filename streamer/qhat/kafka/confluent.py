@@ -38,6 +38,7 @@ from qhat.kafka.client import (
     Record,
     Topic,
     discard,
+    within,
 )
 from qhat.options import BrokerOptions
 from qhat_core.config import require
@@ -381,9 +382,13 @@ class _Writer:
         self._groups: dict[str, Any] = {}
         if transactional:
             with _errors("start transactions"):
-                producer.init_transactions(SLOW)
+                within(SLOW + 1, "start transactions", lambda: producer.init_transactions(SLOW))
 
     def commit(self, messages: Sequence[Message], group: str = "", positions: Mapping[Partition, int] = {}) -> None:
+        # The library's own time limits do not hold when the broker goes away in the middle of a commit.
+        within(SLOW, "commit", lambda: self._commit(messages, group, positions))
+
+    def _commit(self, messages: Sequence[Message], group: str, positions: Mapping[Partition, int]) -> None:
         producer, produce = self._producer, self._producer.produce
         with _errors("commit"):
             if self._transactional:
