@@ -14,11 +14,14 @@ import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from qhat import Monitor
+from qhat.web.board import Board, ShardView
+from qhat.web.server import serve
 from qhat_core.window import Level, Window
 from tests.benchmarks import peers
 from tests.benchmarks.durability import deployment
 from tests.benchmarks.output import table, verdict
 from tests.kafka.services import Deployment, until
+from tests.streamer.test_web import get
 
 WINDOW, EVENTS, ROUNDS = 10_000, 100_000, 3
 
@@ -97,7 +100,25 @@ def engine():
     yield "the buffer at a window of 1,000,000", large, "itself at 1,000", small, 0.1
 
 
+def scrape():
+    """How long a stream waits at most, while a scrape of 1,000 models is being served."""
+    (probs, labels), monitor, board = data(200), Monitor(), Board()
+    for model in map(str, range(1000)):
+        monitor.predict_many(range(20), model, probs=probs[:20])
+    monitor.learn_many(range(20), labels[:20])
+    board.publish(0, ShardView({model: monitor.report(model) for model in map(str, range(1000))}, monitor.totals, {}))
+    with serve("127.0.0.1:0", board) as port:
+        (scraper := threading.Thread(target=get, args=(port, "/metrics"))).start()
+        times = [time.monotonic()]
+        while scraper.is_alive():
+            monitor.predict_one(f"x{len(times)}", model="0", probs=probs[0])
+            times.append(time.monotonic())
+    longest = 1000 * np.diff(times).max()
+    print(f"A scrape of 1,000 models took {times[-1] - times[0]:.1f} s, and held an event up {longest:.0f} ms at most.")
+
+
 def scale():
+    scrape()
     usual = singly("adaptive")
     yield "1,000 classes", singly("adaptive", 2000, classes=1000), "10 classes", usual, 0.01
     yield "1,000 models", singly("adaptive", 100_000, models=1000), "one model", usual, None

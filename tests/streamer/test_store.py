@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from qhat import Rejected, SetupError
 from qhat.engines import new_engine
 from qhat.settings import Settings
-from qhat.store import blocks
+from qhat.store import blocks, disk
 from qhat.store.journal import Journal
 from qhat.store.tables import SpillingTable
 from qhat_core.calibrators import METHODS
@@ -214,3 +214,16 @@ def test_a_table_on_disk_behaves_like_one_in_memory(steps):
         assert seen[0] == seen[1]
     assert sorted(tables[1].ids(len(steps))) == sorted(f"é{i}" for i in range(26) if tables[0].get(f"é{i}"))
     tables[1].close()
+
+
+def test_the_index_on_disk_is_right_across_its_writes(monkeypatch):
+    monkeypatch.setattr(disk, "_BUCKET", -1000)  # so that every range but the last few is written at once
+    monkeypatch.setattr(disk, "_FLUSH", 50)
+    table, live, random = SpillingTable(None, None, memory=2000), {}, np.random.default_rng(0)
+    for order, id in enumerate(map(str, random.integers(0, 900, 6000))):
+        assert table.get(id) == live.get(id)
+        if id in live:
+            table.remove(id, live.pop(id))
+        else:
+            table.append(id, live.setdefault(id, Entry(order, 0.0, [], [])))
+    assert list(table.ids(6000)) == list(live)

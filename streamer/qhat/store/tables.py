@@ -68,10 +68,7 @@ class SpillingTable(Table):
     def oldest(self) -> tuple[str, Entry]:
         if not (self._disk and self._disk.count):
             return super().oldest()
-        ((_, id),) = self._disk.after(-1, 1)
-        entry = self._disk.get(id)
-        assert entry is not None
-        return id, entry
+        return self._disk.after(-1, 1)[0]
 
     def ids(self, up_to: int) -> Iterator[str]:
         """Every id that is in the table now, given the newest order. The table may change between steps."""
