@@ -1,5 +1,6 @@
 """Size and worst-class coverage by score, on real streams. Usage: python -m tests.benchmarks.scores STREAMS"""
 
+import logging
 import sys
 
 from qhat import Monitor
@@ -25,6 +26,7 @@ def cell(stream, settings):
 
 
 if __name__ == "__main__":
+    logging.disable()  # the alarms
     every = streams.load(sys.argv[1])
     for columns in (SETS, INTERVALS):
         chosen = [stream for stream in every if (stream.probs is None) == (columns is INTERVALS)]
