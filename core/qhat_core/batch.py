@@ -84,7 +84,7 @@ def predict(engine: Engine, model: Model, given: Sequence[Any], probs: NDArray[A
         if watch.changes:
             engine.changed(model)
         join.order += 1
-        append(id, Entry(join.order, now, [Issued(name, now, output, crc32(output), qhat, turn, None, size == 1)], []))
+        append(id, Entry(join.order, now, (Issued(name, now, output, crc32(output), qhat, turn, None, size == 1),)))
         answers.append(Answer(id, name, "set", likeliest[:size], qhat, "ok", None, size == 1))
     model.last = now
     engine.changed(model)
@@ -137,7 +137,7 @@ def learn(engine: Engine, given: Sequence[Any], labels: Sequence[Any]) -> bool:
         watch.label(score, outcome)
         if watch.changes:
             engine.changed(model)
-        entry.truths.append(Truth(None, None, now, label, True))
+        entry.truths = (Truth(None, None, now, label, True),)
         join.file(id, entry, join.waiting, now, False)
     engine.changed(model)
     return True

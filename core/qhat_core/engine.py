@@ -6,7 +6,7 @@ Invariants:
 - Results depend on the order and times of the events alone.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -91,7 +91,7 @@ class Engine:
         self.totals.predictions += 1
         now = self.now
         answer, issued = model.issue(id, output, group, now if time is None else time, now)
-        entry.issued.append(issued)
+        entry.issued += (issued,)
         if entry.truths:
             self._use_early_label(id, entry, issued)
         if model.watch.changes:
@@ -113,7 +113,7 @@ class Engine:
             if rivals and (len(rivals) > 1 or rivals[0].used or rivals[0].value == truth.value):
                 self.totals.duplicate_labels += 1
                 return
-        mine = entry.issued
+        mine: Sequence[Issued] = entry.issued
         if truth.model or truth.horizon:
             mine = [
                 issued
@@ -125,7 +125,7 @@ class Engine:
         else:
             truth.origin = origin
             self.totals.early_labels += 1
-        entry.truths.append(truth)
+        entry.truths += (truth,)
         if self.join.file(id, entry, home, self.now, not mine):
             self._expire_due()
 
@@ -185,9 +185,9 @@ class Engine:
                 return entry, home
             home.remove(id, entry)  # what is overdue never joins, even if expiry has fallen behind
             self._expire(entry)
-        return Entry(0, 0.0, [], []), None
+        return Entry(0, 0.0), None
 
-    def _judge_all(self, answers: list[Issued], truth: Truth) -> None:
+    def _judge_all(self, answers: Sequence[Issued], truth: Truth) -> None:
         """A label is rejected only if it suits none of the models that wait for it."""
         refusal = None
         for issued in answers:
@@ -216,7 +216,7 @@ class Engine:
                 judged = True
             except Rejected as error:
                 if early:
-                    entry.truths.remove(truth)
+                    entry.truths = tuple(other for other in entry.truths if other is not truth)
                     self.count_rejected(error)
                     self.notify(UnusableLabel(id, truth.value, truth.origin, error))
 

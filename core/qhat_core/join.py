@@ -49,8 +49,9 @@ class Truth(Struct, array_like=True, gc=False):
 class Entry(Struct, array_like=True, gc=False):
     order: int
     time: float
-    issued: list[Issued]
-    truths: list[Truth]
+    # Tuples, which the garbage collector soon stops visiting. Lists would make it walk every entry, again and again.
+    issued: tuple[Issued, ...] = ()
+    truths: tuple[Truth, ...] = ()
 
     def waits(self) -> bool:
         for issued in self.issued:

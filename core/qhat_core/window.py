@@ -1,10 +1,12 @@
 """The order-statistic buffer, and the split conformal threshold that is read from it."""
 
 import math
+from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from fractions import Fraction
 
+import numpy as np
 from sortedcontainers import SortedList
 
 UNDATED = -math.inf  # the time of a calibration score, whose age counts from its first use
@@ -27,22 +29,28 @@ class Level:
         return -(-(n + 1) * self._covered // self._whole)
 
 
-class _Flat(list[float]):
+class _Flat:
     """What `Window` needs of a `SortedList`. Up to `MOST` scores, moving memory beats that class's bookkeeping."""
 
     MOST = 20_000
 
+    def __init__(self, scores: deque[float]) -> None:
+        self._scores = array("d", np.sort(np.fromiter(scores, float, len(scores))).tobytes())
+
+    def __getitem__(self, index: int) -> float:
+        return self._scores[index]
+
     def add(self, score: float) -> None:
-        insort(self, score)
+        insort(self._scores, score)
 
     def remove(self, score: float) -> None:
-        del self[bisect_left(self, score)]
+        del self._scores[bisect_left(self._scores, score)]
 
     def bisect_left(self, score: float) -> int:
-        return bisect_left(self, score)
+        return bisect_left(self._scores, score)
 
     def bisect_right(self, score: float) -> int:
-        return bisect_right(self, score)
+        return bisect_right(self._scores, score)
 
 
 class Window:
@@ -86,7 +94,7 @@ class Window:
             self._level = None
         if self._sorted is not None:
             self._entered.append(score)
-            if len(self._entered) > 64 + len(scores) // 8:
+            if len(self._entered) > 64 + len(scores) // 32:
                 self._sorted, self._entered, self._left = None, [], []
 
     def drop_before(self, time: float) -> None:
@@ -112,7 +120,7 @@ class Window:
 
     def _ordered(self) -> "SortedList[float] | _Flat":
         if self._sorted is None:
-            self._sorted = _Flat(sorted(self.scores)) if self.capacity <= _Flat.MOST else SortedList(self.scores)
+            self._sorted = _Flat(self.scores) if self.capacity <= _Flat.MOST else SortedList(self.scores)
         while self._entered:
             self._sorted.add(self._entered.pop())
         while self._left:

@@ -80,9 +80,8 @@ def read_examples(
                     outputs.setdefault((id, identity), {**event, "id": id, "model": identity.model, "where": where})
                 if event := pair.label:
                     truth = Truth(optional(event, "model"), optional(event, "horizon"), 0.0, event["label"])
-                    labels.setdefault(
-                        name(event.get("id", where), "id", Reason.BAD_ID), Entry(0, 0.0, [], [])
-                    ).truths.append(truth)
+                    id = name(event.get("id", where), "id", Reason.BAD_ID)
+                    labels.setdefault(id, Entry(0, 0.0)).truths += (truth,)
             except Rejected as error:
                 refuse({"where": where}, error)
     configs, general = settings.per_model(ModelConfig), settings.get(ModelConfig)

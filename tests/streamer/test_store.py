@@ -204,11 +204,11 @@ def test_a_table_on_disk_behaves_like_one_in_memory(steps):
             if action == "oldest" and len(table):
                 table.remove(*table.oldest())
             elif entry is None:
-                table.append(id, Entry(order, 0.0, [], []))
+                table.append(id, Entry(order, 0.0))
             elif action == "remove":
                 table.remove(id, entry)
             else:
-                entry.truths.append(Truth(None, None, 0.0, order))
+                entry.truths += (Truth(None, None, 0.0, order),)
                 table.replace(id, entry)
         seen = [(len(t), len(t) and t.oldest(), [t.get(f"é{i}") for i in range(26)]) for t in tables]
         assert seen[0] == seen[1]
@@ -225,5 +225,5 @@ def test_the_index_on_disk_is_right_across_its_writes(monkeypatch):
         if id in live:
             table.remove(id, live.pop(id))
         else:
-            table.append(id, live.setdefault(id, Entry(order, 0.0, [], [])))
+            table.append(id, live.setdefault(id, Entry(order, 0.0)))
     assert list(table.ids(6000)) == list(live)

@@ -53,8 +53,9 @@ class Pool:
     def remember(self, scores: Array, turns: NDArray[np.int64]) -> None:
         """Keep scores in order of prediction, so that a straggler or a sorted burst does not pass for news."""
         if len(self.lengths) > 1:
+            joint = self._turns[-1:].tolist() + turns.tolist()
             turns, scores = np.concatenate((self._turns, turns)), np.concatenate((self._recent, scores))
-            if (turns[1:] < turns[:-1]).any():
+            if joint != sorted(joint):
                 order = turns.argsort(kind="stable")
                 turns, scores = turns[order], scores[order]
             self._turns, self._recent = turns[-self.lengths[-2] :], scores[-self.lengths[-2] :]
