@@ -1,6 +1,7 @@
 """qhat beside its peers, by CPU time, in one run. Name `engine`, `kafka` or `scale` to run only those parts."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -214,6 +215,7 @@ def kafka():
 
 SHORT = []
 if __name__ == "__main__":
+    logging.disable()  # the alarms
     rows = []
     for part in sys.argv[1:] or ("engine", "scale", "kafka"):
         for work, ours, other, theirs, target in {"engine": engine, "scale": scale, "kafka": kafka}[part]():

@@ -1,6 +1,8 @@
 """A real broker and real qhat processes, on loopback."""
 
+import itertools
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -17,12 +19,16 @@ from tests.streamer.test_web import get, samples
 
 ROOT = Path(__file__).parents[2]
 JARS = ROOT / ".cache/kafka/libs"
+_PORTS = itertools.count()
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the range of outgoing connections, which could otherwise take it before its server has started."""
+    first = 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", f"gw{os.getpid()}")[2:])  # parallel runs start far apart
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 20_000 + (first + next(_PORTS)) % 12_000))
+            return probe.getsockname()[1]
 
 
 def until(condition, what, seconds=60):

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from kafka import (
@@ -66,11 +67,11 @@ _OURS = frozenset(
 class _Causes(logging.Handler):
     """A failure to connect is raised as a bare timeout. Its cause is only logged."""
 
-    last = ""
+    seen: ClassVar[deque[str]] = deque(maxlen=50)  # the last attempt is often just cut short by the deadline
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection"):
-            self.last = repr(record.args) + record.getMessage()
+            self.seen.append(repr(record.args) + record.getMessage())
 
 
 _causes, _log = _Causes(), logging.getLogger("kafka.net.manager")
@@ -164,11 +165,11 @@ class KafkaPython:
             **_security(options),
         }
         self._users = {key: _typed(key, value) for key, value in options.client_options.items()}
-        _causes.last = ""
+        _causes.seen.clear()
         try:
             self._admin = self._make(KafkaAdminClient, {})
         except errors.KafkaError:
-            raise BrokerError(security.explain(", ".join(options.bootstrap), _causes.last)) from None
+            raise BrokerError(security.explain(", ".join(options.bootstrap), " ".join(_causes.seen.copy()))) from None
         self._offsets = self._consumer()
         self._lock = threading.Lock()
 

@@ -26,7 +26,7 @@ from qhat.store.journal import Journal
 from qhat.web.board import ShardView
 from qhat_core.report import Report, report
 
-_PACE = 0.05  # seconds between commits, at least, unless there is a backlog
+_PACE = 0.03  # seconds between commits, at least, unless there is a backlog
 _ROWS = 20_000  # per commit, after which no further message is begun
 _EXPIRIES = 50_000  # per commit
 
