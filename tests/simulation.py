@@ -24,7 +24,7 @@ def thresholds(scores, due, warm=0, **settings):
         offered.append(calibrator.offer(turn))
         while when == turn:
             covered = None if offered[which] == math.inf else scores[which] <= offered[which]
-            calibrator.learn(scores[which], 0.0, which, turn - which, covered)
+            calibrator.learn(scores[which], 0.0, which, which, turn - which, covered)
             when, which = next(arrivals, (None, None))
     return np.array(offered)
 

@@ -35,6 +35,11 @@ class Classes:
         self._folded: dict[str, int | None] = {}
         self.extend(names)
 
+    def truncate(self, count: int) -> None:
+        """Keep only the first `count`. No stored output may use the others."""
+        kept, self.names, self.index, self.exact, self._folded = self.names[:count], [], {}, {}, {}
+        self.extend(kept)
+
     def extend(self, names: Iterable[str]) -> None:
         new = [name for name in names if name not in self.index]
         if len(self.names) + len(new) > limits.CLASSES:

@@ -9,6 +9,7 @@ from qhat_core.errors import SetupError
 
 T = TypeVar("T")
 Seconds = Annotated[float, "seconds"]
+WAIT, DEADLINE = 90 * 86400.0, 7 * 86400.0  # the default max_wait, and that with a default_label
 
 
 def setting(default: T, help: str, **more: Any) -> T:
@@ -90,13 +91,17 @@ class JoinConfig:
     """How predictions meet their labels. Models share labels, so these hold for all models."""
 
     model: str = setting("default", "the model of predictions that name none, and the one that a command is for")
-    max_wait: Seconds = setting(7 * 86400.0, "how long a prediction waits for its label, or a label for its prediction")
+    max_wait: Seconds | None = setting(
+        None,
+        "how long a prediction waits for its label, or a label for its prediction "
+        "(default: 90d, or in replay for ever; 7d with default_label)",
+    )
     max_pending: int = setting(10_000_000, "how many ids may wait; beyond it the oldest expire")
     retire_after: Seconds = setting(30 * 86400.0, "drop a model that has had no prediction for this long")
     max_settled: int = setting(100_000, "how many labelled ids are remembered, to recognise repeats")
 
     def __post_init__(self) -> None:
-        require(self.max_wait > 0, "max_wait must be more than 0")
+        require(self.max_wait is None or self.max_wait > 0, "max_wait must be more than 0")
         require(self.retire_after > 0, "retire_after must be more than 0")
         require(self.max_pending > 0, "max_pending must be at least 1")
         require(self.max_settled > 0, "max_settled must be at least 1")

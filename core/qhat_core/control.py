@@ -10,7 +10,7 @@ from qhat_core.strata import OVERALL, Strata
 def recalibrate(model: Model, recent: int = 0, examples: Sequence[Example] = ()) -> None:
     """Start the windows and the reference period again: empty, from the `recent` newest labels, or from examples."""
     old, model.strata = model.strata, Strata(model.config, model.classes)
-    model.since, model.seeded = model.totals.predictions, False
+    model.since, model.seeded, model.commanded = model.totals.predictions, False, True
     model.watch.renew()
     if examples:
         model.calibrate(examples)
@@ -20,16 +20,17 @@ def recalibrate(model: Model, recent: int = 0, examples: Sequence[Example] = ())
         for stratum in old.calibrators:
             rows = old.latest(stratum).rows()
             rows = rows[rows["turn"] >= first]
-            model.strata.refill(stratum, rows, rows)
+            model.strata.refill(stratum, rows, rows, model.clock(stratum))
 
 
 def set_alpha(model: Model, alpha: float) -> None:
     """Keep the scores. It lasts until the model's alpha is changed in the settings."""
     config = replace(model.config, alpha=alpha)
+    model.commanded = model.calibrated
     old, model.config, model.strata = model.strata, config, Strata(config, model.classes)
     for stratum, calibrator in old.calibrators.items():
         own, latest = calibrator.window.rows(), old.latest(stratum).rows()
-        model.strata.refill(stratum, own, latest, settled=len(own) == calibrator.window.capacity)
+        model.strata.refill(stratum, own, latest, model.clock(stratum), settled=len(own) == calibrator.window.capacity)
     model.since = model.totals.predictions
     model.watch.retarget(alpha)
 

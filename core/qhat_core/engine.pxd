@@ -13,6 +13,8 @@ cdef class Engine:
     cdef public StreamTotals totals
     cdef public double now
     cdef public bint retiring
+    cdef public list mapped
+    cdef public dict renamed
     cdef readonly set touched
     cdef double _round
     cdef str _default
@@ -26,7 +28,8 @@ cdef class Engine:
     @cython.locals(mine=tuple)
     cpdef take(self, str id, Truth truth, origin)
     @cython.locals(model=Model)
-    cdef tuple _read(self, str id, dict event)
+    cdef Model _model(self, dict event)
+    cdef _admit(self, Model model)
     cdef Entry _find(self, str id)
     @cython.locals(issued=Issued)
     cdef _judge_all(self, tuple answers, Truth truth)

@@ -8,6 +8,7 @@ Invariants:
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -15,9 +16,9 @@ from msgspec import Struct
 from qhat_core import limits
 from qhat_core.answer import Answer
 from qhat_core.classes import Classes
-from qhat_core.config import JoinConfig, ModelConfig, require
+from qhat_core.config import DEADLINE, WAIT, JoinConfig, ModelConfig, require
 from qhat_core.entries import Entry, Issued, Truth
-from qhat_core.errors import Reason, Rejected, show
+from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.identity import Identity
 from qhat_core.join import Join
 from qhat_core.model import Example, Model
@@ -54,23 +55,33 @@ class Engine:
         join: JoinConfig,
         notify: Callable[[Notice], None],
         tables: tuple[Table, Table] | None = None,
+        wait: float = WAIT,
     ) -> None:
+        """`wait` stands for `max_wait` where neither that nor a default label is set."""
         for each in (config, *overrides.values()):
             require(each.score in (None, *SCORES), f"score must be one of {', '.join(SCORES)}, not {show(each.score)}")
         self.config = config
         self.overrides = overrides
-        self.join = Join(join, *(tables or (Table(), Table())))
+        silent = any(each.default_label is not None for each in (config, *overrides.values()))
+        self.join = Join(join, join.max_wait or (DEADLINE if silent else wait), *(tables or (Table(), Table())))
         self.notify = notify
         self._default = join.model
         self.models: dict[str, Model] = {}
         self.totals = StreamTotals()
         self.now = 0.0
         self.retiring = True
+        self.mapped: list[str] = []  # the outputs that the caller's field mapping names
+        self.renamed: dict[str, str] = {}  # from a model's name in format 1, which its pending answers still bear
         self._round = min(3600.0, join.retire_after / 10)  # seconds between looks for idle models
         self.touched: set[str] = set()  # models that have changed since a caller last cleared this
 
     def config_of(self, model: str) -> ModelConfig:
         return self.overrides.get(model, self.config)
+
+    def named(self, name: str) -> list[Model]:
+        """All versions and horizons of the model of this name, or else the one whose full name it is."""
+        models = self.models.values()
+        return [m for m in models if m.identity.model == name] or [m for m in models if m.name == name]
 
     def advance(self, time: float) -> None:
         """Move the clock forward, never back, and expire what has waited too long."""
@@ -86,19 +97,27 @@ class Engine:
         """Answer a prediction, or raise `Rejected`. `time`, here and in `learn`, only measures label delay."""
         id = identifier(event.get("id"))
         group = optional(event, "group")
-        model, output = self._read(id, event)
-        return self.answer(id, model, output, group, self.now if time is None else time, event)
+        model = self._model(event)
+        classes = len(model.classes.names)
+        try:
+            output = model.score.read(id, event)
+            return self.answer(id, model, output, group, self.now if time is None else time, event)
+        except Rejected:
+            model.forget_classes(classes)
+            raise
 
     def answer(
         self, id: str, model: Model, output: bytes, group: str | None, time: float, event: Event | None
     ) -> Answer:
         """`predict`, once the model's present score has read the output."""
-        self.touched.add(model.name)
         entry = self._find(id)
         home = self.join.home(entry)
         for issued in entry.issued:
             if issued.model == model.name:
-                return model.repeat(id, output, event, issued)
+                answer = model.repeat(id, output, event, issued)
+                self._admit(model)
+                return answer
+        self._admit(model)
         self.totals.predictions += 1
         issued = Issued()
         issued.output, issued.group, issued.time = output, group, time
@@ -134,9 +153,19 @@ class Engine:
         else:
             truth.origin = origin
             self.totals.early_labels += 1
+            if entry.truths:
+                self._make_room(entry)
         entry.truths += (truth,)
         if self.join.file(id, entry, home, self.now, not mine):
             self._expire_due()
+
+    def _make_room(self, entry: Entry) -> None:
+        """Of too many labels that wait under one id, the oldest expires."""
+        early = [truth for truth in entry.truths if not truth.used]
+        if len(early) >= min(limits.EARLY_LABELS, self.join.config.max_pending):
+            entry.truths = tuple([truth for truth in entry.truths if truth is not early[0]])
+            self.totals.early_labels -= 1
+            self.totals.unmatched_labels += 1
 
     def calibrate(self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]) -> None:
         """Fill windows from events that carry both an output and a label. They get no answers."""
@@ -146,17 +175,42 @@ class Engine:
     def examples(
         self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]
     ) -> dict[Model, list[Example]]:
+        """By model. Raises `SetupError`, and changes nothing, if most of a model's labels are none of its classes."""
         by_model: dict[Model, list[Example]] = {}
+        unknown: dict[Model, list[Any]] = {}
+        before = {name: (model, len(model.classes.names)) for name, model in self.models.items()}
         for event in events:
             try:
-                model, output = self._read(identifier(event.get("id")), event)
-                self.touched.add(model.name)
-                label = event.get("label")
-                truth = model.score.truth(output, check_label(model.silence if label is None else label))
-                by_model.setdefault(model, []).append(Example(output, truth, optional(event, "group")))
+                model, example, label = self._example(event)
             except Rejected as error:
                 refuse(event, error)
+                continue
+            by_model.setdefault(model, []).append(example)
+            if example.truth is None:
+                unknown.setdefault(model, []).append(label)
+        for model, labels in unknown.items():
+            if 2 * len(labels) > len(by_model[model]):
+                shown = ", ".join(list(dict.fromkeys(map(show, labels)))[:5])
+                message = f"most labels, such as {shown}, are not among the classes {show(model.classes.names)}"
+                self.models.clear()
+                for name, (old, classes) in before.items():
+                    old.forget_classes(classes)
+                    self.models[name] = old
+                raise SetupError(f"{message}; set classes to match")
+        self.touched.update([model.name for model in by_model])
         return by_model
+
+    def _example(self, event: Event) -> tuple[Model, Example, Any]:
+        model, label, group = self._model(event), event.get("label"), optional(event, "group")
+        classes = len(model.classes.names)
+        try:
+            output = model.score.read(identifier(event.get("id")), event)
+            truth = model.score.truth(output, check_label(model.silence if label is None else label))
+        except Rejected:
+            model.forget_classes(classes)
+            raise
+        self.models[model.name], model.undecided = model, False
+        return model, Example(output, truth, group), label
 
     def changed(self, model: Model) -> None:
         """Call after changing a model from outside."""
@@ -166,33 +220,45 @@ class Engine:
     def count_rejected(self, error: Rejected) -> None:
         self.totals.rejected[error.reason.value] = self.totals.rejected.get(error.reason, 0) + 1
 
-    def _read(self, id: str, event: Event) -> tuple[Model, bytes]:
-        """The event's model and output. A model exists from its first usable event on."""
+    def _model(self, event: Event) -> Model:
+        """The event's model. A new one exists only once it is admitted, with its first usable event."""
         key = optional(event, "model") or self._default
-        if "horizon" in event or "model_version" in event:
-            key = str(Identity.of(event, self._default))
         model = self.models.get(key)
-        if model is None:
-            if len(self.models) >= limits.MODELS:
-                raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
+        if model is None or model.base != key or "horizon" in event or "model_version" in event:
             identity = Identity.of(event, self._default)
-            config = self.config_of(identity.model)
-            model = Model(identity, config, choose(event, config.score), Classes())
-        output = model.score.read(id, event)
-        self.models[key] = model
-        return model, output
+            model = self.models.get(key := str(identity))
+            if model is None:
+                if len(self.models) >= limits.MODELS:
+                    raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
+                config = self.config_of(identity.model)
+                return Model(identity, config, choose(event, config), Classes())
+        if model.undecided and model.config.score is None:
+            natural = choose(event, replace(model.config, classes=()))
+            return model if natural == model.natural else model.successor(natural)
+        return model
+
+    def _admit(self, model: Model) -> None:
+        self.models[model.name], model.undecided = model, False
+        self.touched.add(model.name)
 
     def _find(self, id: str) -> Entry:
         """The entry of an id, or a new one."""
         entry = self.join.find(id)
         if entry is None:
             return Entry()
+        if self.renamed:
+            self._rename(entry)
         if entry.time + self.join.max_wait >= self.now:
             return entry
         # What is overdue never joins, even if expiry has fallen behind.
         self.join.remove(id, entry)
         self._expire(entry)
         return Entry()
+
+    def _rename(self, entry: Entry) -> None:
+        for issued in entry.issued:
+            if issued.tick < 0:
+                issued.model, issued.tick = self.renamed.get(issued.model, issued.model), 0
 
     def _answers_for(self, entry: Entry, truth: Truth) -> tuple[Issued, ...]:
         models = self.models
@@ -240,12 +306,14 @@ class Engine:
         else:  # spoken labels come sooner than silent ones, so to learn them now would bias the window
             model.check(issued, truth.value)
         truth.used, truth.origin = True, None
+        model.totals.reported_labels += 1
         self.touched.add(model.name)
         if model.watch.changes:
             self._announce(model)
 
     def _expire_due(self) -> None:
         for _, entry in self.join.expire(self.now):
+            self._rename(entry)
             self._expire(entry)
 
     def _expire(self, entry: Entry) -> None:

@@ -6,7 +6,7 @@ cdef class Issued(Record):
     cdef public str model, group
     cdef public double time, qhat
     cdef public bytes output
-    cdef public long long digest, turn
+    cdef public long long digest, turn, tick
     cdef public bint automated
     cdef public object shape
 

@@ -19,7 +19,7 @@ from qhat_core.shaping import Shape
 class Issued(Record):
     """One model's answer for an id, in the form that its label is judged against."""
 
-    __slots__ = ("model", "time", "output", "digest", "qhat", "turn", "group", "automated", "shape")
+    __slots__ = ("model", "time", "output", "digest", "qhat", "turn", "group", "automated", "shape", "tick")
 
     def __init__(self) -> None:
         self.model = ""
@@ -30,6 +30,7 @@ class Issued(Record):
         self.group: str | None = None
         self.automated = False
         self.shape: Shape | None = None
+        self.tick = 0  # its number among its stratum's predictions; -1 if it was stored in format 1
 
     def stored(self) -> Any:
         return (
@@ -42,6 +43,7 @@ class Issued(Record):
             self.group,
             self.automated,
             self.shape,
+            self.tick,
         )
 
 
@@ -92,7 +94,8 @@ class Entry(Record):
         entry.order, entry.time, answers, labels = stored
         for row in answers:
             i = Issued()
-            i.model, i.time, i.output, i.digest, i.qhat, i.turn, i.group, i.automated, shape = row
+            i.model, i.time, i.output, i.digest, i.qhat, i.turn, i.group, i.automated, shape = row[:9]
+            i.tick = row[9] if len(row) > 9 else -1
             i.shape = None if shape is None else Shape(*shape)
             entry.issued += (i,)
         for row in labels:

@@ -2,6 +2,7 @@
 
 import reprlib
 from enum import StrEnum
+from typing import Any
 
 
 class Reason(StrEnum):
@@ -24,6 +25,10 @@ class Rejected(ValueError):
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An exception is usually rebuilt by calling its class with its message alone, which no subclass takes."""
+        return ValueError.__new__, (type(self), *self.args), vars(self)
 
 
 class SetupError(ValueError):

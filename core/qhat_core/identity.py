@@ -19,8 +19,15 @@ class Identity(NamedTuple):
         return cls(optional(event, "model") or default, optional(event, "model_version"), optional(event, "horizon"))
 
     def __str__(self) -> str:
+        """No two identities have one name, as a part that could be misread is quoted.
+
+        >>> print(Identity("eta", "v2", "3"), Identity("eta+3"), Identity("eta", "v2+3"))
+        eta@v2+3 "eta+3" eta@"v2+3"
         """
-        >>> str(Identity("eta", "v2", "3"))
-        'eta@v2+3'
-        """
-        return self.model + (f"@{self.version}" if self.version else "") + (f"+{self.horizon}" if self.horizon else "")
+        version = f"@{_quoted(self.version, '+')}" if self.version else ""
+        return _quoted(self.model, "@+") + version + (f"+{self.horizon}" if self.horizon else "")
+
+
+def _quoted(part: str, marks: str) -> str:
+    plain = not part.startswith('"') and not any(mark in part for mark in marks)
+    return part if plain else '"' + part.replace('"', '""') + '"'

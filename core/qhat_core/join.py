@@ -16,10 +16,10 @@ from qhat_core.table import Table
 
 
 class Join:
-    def __init__(self, config: JoinConfig, waiting: Table, settled: Table) -> None:
+    def __init__(self, config: JoinConfig, max_wait: float, waiting: Table, settled: Table) -> None:
         self.config = config
         self.max_wait, self._max_pending, self._max_settled = (
-            config.max_wait,
+            max_wait,
             min(config.max_pending, limits.ENDLESS),
             min(config.max_settled, limits.ENDLESS),
         )

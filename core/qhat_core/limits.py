@@ -4,6 +4,7 @@ EVENT_BYTES = 4 * 1024 * 1024
 CLASSES = 50_000
 MODELS = 1_000
 GROUPS = 1_000  # calibrated apart in one model; later ones share a calibration
+EARLY_LABELS = 1_000  # that wait under one id, as no more models could use them
 ROWS = 10_000  # in one message
 PARTS = 1_000  # sampled answers, or claims, in one event
 LABEL_BYTES = 64 * 1024

@@ -13,9 +13,10 @@ cdef str OVERALL
 
 cdef class Model:
     cdef readonly object identity, tuning, silence
-    cdef readonly str name, natural
+    cdef readonly str name, natural, base
     cdef readonly Classes classes
     cdef readonly Score score
+    cdef public dict clocks
     cdef readonly list recipes
     cdef readonly Watch watch
     cdef readonly ModelTotals totals
@@ -23,9 +24,9 @@ cdef class Model:
     cdef public object config, last, frozen
     cdef public long long since
     cdef public double configured_alpha
-    cdef public bint seeded
+    cdef public bint seeded, commanded, undecided
     cdef long long _first, _max_series
-    cdef str _by, _model
+    cdef str _by
     cdef bint _ages, _shaped
     cdef dict _tags, _former
 
@@ -35,5 +36,6 @@ cdef class Model:
     cdef _answer(self, Score score, str id, region, Issued issued, more)
     @cython.locals(score=double, covered=bint, bounded=bint)
     cpdef judge(self, Issued issued, label, double time, double now)
+    cpdef long long clock(self, str stratum=*)
     cdef str _stratum(self, truth, str group)
     cdef Score _score_at(self, long long turn)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple
@@ -64,13 +65,16 @@ class Model:
         # What every event needs of the settings, which are not quick to reach.
         self._by, self._ages, self._max_series = config.by, config.window_age is not None, config.max_series
         self._shaped = classifier and (config.by == "class" or config.never_empty or config.p_values)
-        self._model = identity.model
+        self.base = identity.model
         tags = {"model_version": identity.version, "horizon": identity.horizon}
         self._tags = {key: value for key, value in tags.items() if value} or None
         self.last: float | None = None  # when it last predicted
         self.frozen: int | None = None  # the turn at which learning was stopped
         self.configured_alpha = config.alpha  # a command can give `config` another
         self.seeded = False  # from a calibration set, which retiring the model would lose
+        self.commanded = False  # whether a command has set its windows, which a calibration file must then leave alone
+        self.undecided = False  # whether its next event may call for another score, as the field mapping has changed
+        self.clocks: dict[str, int] = {}  # the predictions of each group that has its own calibrator
         self.silence = self._default_label()
         self._former: dict[int, Score] = {}
 
@@ -83,6 +87,30 @@ class Model:
             raise Rejected(
                 Reason.BAD_OUTPUT, f"default_label {show(self.config.default_label)} is no label for {self.score.name}"
             ) from None
+
+    @property
+    def calibrated(self) -> bool:
+        return self.commanded or self.strata.overall.window.added > 0
+
+    def clock(self, stratum: str = OVERALL) -> int:
+        """The next tick. A group has its own, so that a rare one is as quick to learn as a model of its own."""
+        if stratum and self._by == "group":
+            return self.clocks.get(stratum, 0)
+        return self.totals.predictions if self.frozen is None else self.frozen
+
+    def forget_classes(self, count: int) -> None:
+        """Keep only the first `count`, as the event that brought the others was rejected."""
+        if count < len(self.classes.names):
+            self.classes.truncate(count)
+            self.score, self._former = type(self.score)(self.config, self.classes), {}
+
+    def successor(self, natural: str) -> "Model":
+        """The same model under another score. Totals and pending predictions carry over, and the window is empty."""
+        model = Model(self.identity, self.config, natural, self.classes)
+        model.resume(self.totals, self.recipes)
+        model.watch.alarms, model.last, model.frozen = self.watch.alarms, self.last, self.frozen
+        model.configured_alpha = self.configured_alpha
+        return model
 
     def resume(self, totals: ModelTotals, recipes: list[Recipe]) -> bool:
         """Take over a stored model's history, and say whether its scores are of the present kind."""
@@ -100,11 +128,13 @@ class Model:
         assert output is not None
         totals, score, strata = self.totals, self.score, self.strata
         turn, stratum, self.last = totals.predictions, strata.of_group(group) if self._by == "group" else OVERALL, now
-        asked = turn if self.frozen is None else self.frozen
+        asked = issued.tick = self.clock(stratum)
+        if stratum and self.frozen is None:
+            self.clocks[stratum] = asked + 1
         aged = now if self._ages and self.frozen is None else None
         qhat = strata.offer(stratum, asked, aged)
-        if score.ceiling < qhat < inf:  # only the window can say that the level is out of reach; feedback cannot
-            qhat = max(score.ceiling, self.conformal_threshold(stratum))
+        if score.ceiling < qhat < inf:
+            qhat = self._beyond_ceiling(stratum)
         issued.model, issued.digest, issued.qhat, issued.turn = self.name, crc32(output), qhat, turn
         if self._shaped:
             self._shape(issued, output, stratum, asked, aged)
@@ -117,10 +147,15 @@ class Model:
         issued.automated = score.classifier and bounded and size == 1 and not (more and "warming_up" in more)
         totals.count_answer(size, issued.automated if score.classifier else None)
         totals.warming_up += issued.qhat == inf
+        totals.empty += not region
         if not score.discrete:
             totals.crossed += score.crossed(output)
         self.watch.output(value, top_class, size if bounded else inf)
         return self._answer(score, id, region, issued, more)
+
+    def _beyond_ceiling(self, stratum: str) -> float:
+        """Only the window can say that the level is out of reach. Feedback cannot."""
+        return max(self.score.ceiling, self.conformal_threshold(stratum))
 
     def _shape(self, issued: Issued, output: bytes, stratum: str, turn: int, now: float | None) -> None:
         assert isinstance(self.score, ClassScore)
@@ -129,7 +164,9 @@ class Model:
         if self.config.by == "class":
             by_class = self.strata.offer_by_class(turn, now)
             limits = [by_class[number] for number in numbers]
-            issued.qhat = max((limit for limit in limits if limit != inf), default=inf)
+            if not self.score.ceiling < issued.qhat < inf:  # as with labels of classes that were never offered
+                issued.qhat = max((limit for limit in limits if limit != inf), default=inf)
+                issued.qhat = issued.qhat if issued.qhat == inf else min(issued.qhat, self.score.ceiling)
         issued.shape = shaping.shape(self.score, output, self.strata, stratum, limits)
 
     def repeat(self, id: str, output: bytes, event: Event | None, issued: Issued) -> Answer:
@@ -137,6 +174,9 @@ class Model:
         score = self._score_at(issued.turn)
         if score is not self.score and event is not None:
             output = score.read(id, event)
+        if crc32(output) != issued.digest and event is not None and score.config.classes:
+            with suppress(Rejected):  # it may have been answered before its left-out classes were known
+                output = type(score)(replace(score.config, classes=()), self.classes).read(id, event)
         if crc32(output) != issued.digest:
             raise Rejected(Reason.CONFLICT, f"model {show(self.name)} already predicted id {show(id)}, differently")
         self.totals.repeats += 1
@@ -155,8 +195,8 @@ class Model:
         qhat, automated = issued.qhat, issued.automated if score.classifier else None
         if qhat == inf or qhat > score.ceiling:
             status = "warming_up" if qhat == inf else "unreachable"
-            return Answer(id, self._model, score.field, region, None, status, more, automated)
-        return Answer(id, self._model, score.field, region, qhat, "ok", more, automated)
+            return Answer(id, self.base, score.field, region, None, status, more, automated)
+        return Answer(id, self.base, score.field, region, qhat, "ok", more, automated)
 
     def judge(self, issued: Issued, label: Any, time: float, now: float) -> None:
         """Judge a label, given at `time`, against the answer that was issued, and learn from it."""
@@ -188,9 +228,10 @@ class Model:
             self.watch.label(score, outcome)
             return
         stratum = self._stratum(truth, issued.group)
-        self.strata.learn(OVERALL, score, now, turn, late, None if self._by else outcome)
+        self.strata.learn(OVERALL, score, now, turn, turn, late, None if self._by else outcome)
         if stratum:
-            self.strata.learn(stratum, score, now, turn, late, outcome)
+            tick = max(0, issued.tick) if self._by == "group" else turn
+            self.strata.learn(stratum, score, now, turn, tick, max(0, self.clock(stratum) - tick - 1), outcome)
             if self._by == "class":
                 self.strata.learned(truth)
         self.watch.label(score, outcome)

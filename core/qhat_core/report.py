@@ -37,7 +37,6 @@ class Report(Struct, frozen=True):
 def report(model: Model) -> Report:
     overall, watch, totals, ceiling = model.strata.overall, model.watch, model.totals, model.score.ceiling
     classifier = model.score.classifier
-    turn = totals.predictions if model.frozen is None else model.frozen
     lately = totals.coverage.lately
     shortfall = None if lately is None else max(0.0, 1 - model.config.alpha - lately)
     unreachable = ceiling != math.inf and ceiling < model.conformal_threshold() < math.inf
@@ -52,10 +51,10 @@ def report(model: Model) -> Report:
         classifier=classifier,
         by=model.config.by,
         target=round(1 - model.config.alpha, 12),
-        threshold=shown(overall.offer(turn)),
+        threshold=shown(overall.offer(model.clock())),
         unreachable=unreachable,
         frozen=model.frozen is not None,
-        thresholds={key: shown(each) for key, each in model.strata.thresholds(turn).items()},
+        thresholds={key.partition(":")[2]: shown(each.offer(model.clock(key))) for key, each in model.strata.calibrators.items() if key},
         temperature=model.config.temperature if classifier else None,
         window=len(overall.window),
         capacity=overall.window.capacity,

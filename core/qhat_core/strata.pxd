@@ -11,6 +11,6 @@ cdef class Strata:
     cdef long long _turn
 
     cpdef Calibrator get(self, str stratum)
-    cpdef double offer(self, str stratum, long long turn, now)
+    cpdef double offer(self, str stratum, long long tick, now)
     @cython.locals(calibrator=Calibrator)
-    cpdef learn(self, str stratum, double score, double time, long long turn, long long late, covered)
+    cpdef learn(self, str stratum, double score, double time, long long turn, long long tick, long long late, covered)

@@ -45,7 +45,7 @@ class Strata:
         """Every calibrator, by the name under which it is stored."""
         return self.calibrators | {SHADOW + stratum: each for stratum, each in self.shadows.items()}
 
-    def refill(self, stratum: str, rows: NDArray[Any], latest: NDArray[Any], settled: bool = True) -> None:
+    def refill(self, stratum: str, rows: NDArray[Any], latest: NDArray[Any], clock: int, settled: bool = True) -> None:
         """Give a new calibrator the scores of an old one. A `settled` fixed one takes no more, if they are enough."""
         calibrator = self.get(stratum)
         if self.shadows and settled and calibrator.level.rank(len(rows)) <= len(rows):
@@ -53,26 +53,26 @@ class Strata:
         calibrator.window.extend(rows)
         if self.shadows:
             self.shadows[stratum].window.extend(latest)
-        calibrator.recall()
+        calibrator.recall(clock)
 
     def of_group(self, group: str | None) -> str:
         """Groups past the limit share one stratum."""
         stratum = f"group:{group or NO_GROUP}"
         return stratum if stratum in self.calibrators or len(self.calibrators) <= limits.GROUPS else f"group:{OTHER}"
 
-    def offer(self, stratum: str, turn: int, now: float | None) -> float:
+    def offer(self, stratum: str, tick: int, now: float | None) -> float:
         """With no time, nothing ages."""
         calibrator = self.get(stratum) if stratum else self.overall
         if now is not None and self.config.window_age is not None:
             calibrator.age(now, self.config.window_age)
-        return calibrator.offer(turn)
+        return calibrator.offer(tick)
 
-    def learn(self, stratum: str, score: float, time: float, turn: int, late: int, covered: bool | None) -> None:
+    def learn(self, stratum: str, score: float, time: float, turn: int, tick: int, late: int, covered: bool | None) -> None:
         calibrator = self.get(stratum) if stratum else self.overall
-        calibrator.learn(score, time, turn, late, covered)
+        calibrator.learn(score, time, turn, tick, late, covered)
         if self.shadows:
             calibrator = self.shadows[stratum]
-            calibrator.learn(score, time, turn, late, covered)
+            calibrator.learn(score, time, turn, tick, late, covered)
 
     def offer_by_class(self, turn: int, now: float | None) -> Sequence[float]:
         """A threshold per class. With K classes all are asked every K turns, which costs one offer per prediction."""
@@ -95,7 +95,3 @@ class Strata:
     def forget_offers(self) -> None:
         """Any of the calibrators may have changed."""
         self._by_class = []
-
-    def thresholds(self, turn: int) -> dict[str, float]:
-        """Of each class or group that has a calibrator."""
-        return {key.partition(":")[2]: each.offer(turn) for key, each in self.calibrators.items() if key != OVERALL}

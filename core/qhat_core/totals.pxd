@@ -32,7 +32,7 @@ cdef class ModelTotals(Record):
     cdef public Share automated
     cdef public double automated_lately
     cdef public long long automated_answers, predictions, warming_up, repeats, crossed
-    cdef public long long pending, expired, default_labels, unknown_labels
+    cdef public long long pending, expired, default_labels, unknown_labels, empty, reported_labels
 
     cpdef count_answer(self, double size, automated)
     cpdef count_label(self, bint missed, bint automated, double delay)

@@ -95,6 +95,7 @@ class ModelTotals(Record):
     __slots__ = (
         *("sizes", "delays", "coverage", "classes", "groups", "automated", "automated_answers", "automated_lately"),
         *("crossed", "default_labels", "predictions", "warming_up", "repeats", "pending", "expired", "unknown_labels"),
+        *("empty", "reported_labels"),
     )
 
     def __init__(self, size_bounds: Sequence[float] = ()) -> None:
@@ -106,11 +107,18 @@ class ModelTotals(Record):
         self.automated_lately = 0.0  # their share of about the last 1,000 answers
         self.predictions = self.warming_up = self.repeats = self.crossed = 0
         self.pending = self.expired = self.default_labels = self.unknown_labels = 0
+        self.empty = 0  # answers that hold nothing
+        self.reported_labels = 0  # counted as they come, even where they are held until a deadline
 
     @classmethod
     def restored(cls, stored: Any) -> Self:
+        format_1 = {
+            "empty": stored["sizes"]["counts"][0],
+            "reported_labels": stored["coverage"]["labels"] - stored["default_labels"],
+        }
         return super().restored(
-            stored
+            format_1
+            | stored
             | {key: Histogram.restored(stored[key]) for key in ("sizes", "delays")}
             | {key: {name: Share(*row) for name, row in stored[key].items()} for key in ("classes", "groups")}
             | {"coverage": Coverage.restored(stored["coverage"]), "automated": Share(*stored["automated"])}

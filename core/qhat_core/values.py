@@ -2,7 +2,9 @@
 
 import math
 import numbers
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import msgspec
 import numpy as np
@@ -13,6 +15,16 @@ from qhat_core.errors import Reason, Rejected, show
 _SURELY_SHORT = limits.NAME_BYTES // 4  # characters
 _BAD_ID = Reason.BAD_ID  # an enum is slow to look a member up
 _LEAST, _MOST = -(2**63), 2**63  # of a whole number that can be stored
+
+
+def _native(value: Any) -> Any:
+    """The text or number that a UUID, a decimal or an array of one value stands for."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.tolist() if value.ndim == 0 else value.ravel().tolist()[0]
+    if isinstance(value, Decimal):
+        whole = value.is_finite() and value.adjusted() < 100 and value == value.to_integral_value()
+        return int(value) if whole else math.nan if value.is_nan() else float(value)
+    return str(value) if isinstance(value, UUID) else value
 
 
 def name(value: object, what: str, reason: Reason) -> str:
@@ -26,6 +38,7 @@ def name(value: object, what: str, reason: Reason) -> str:
     if type(value) is int and _LEAST < value < _MOST:
         whole = value
         return f"{whole}"
+    value = _native(value)
     if isinstance(value, str):
         text = str.__str__(str(value))  # of no subclass
     elif isinstance(value, bool | np.bool_):
@@ -56,6 +69,7 @@ def identifier(value: object) -> str:
 def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
     """A finite float. Text, booleans and null are refused, never converted."""
     if type(value) is not float:
+        value = _native(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise Rejected(reason, f"{what} must be a number, not {show(value)}")
         value = math.inf if isinstance(value, int) and abs(value) > limits.MAGNITUDE else float(value)
@@ -70,7 +84,7 @@ def check_label(value: Any) -> Any:
         return value
     if (type(value) is int or type(value) is float) and _LEAST < value < _MOST:
         return value
-    if isinstance(value, (np.generic, np.ndarray)):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple | set):
         value = [_scalar(each) for each in value]
@@ -86,8 +100,7 @@ def check_label(value: Any) -> Any:
 
 
 def _scalar(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
+    value = value.item() if isinstance(value, np.generic) else _native(value)
     if isinstance(value, str) or (isinstance(value, int) and _LEAST < value < _MOST):
         return value
     if isinstance(value, numbers.Real):

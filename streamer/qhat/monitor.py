@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,16 @@ from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.engine import Engine
 from qhat_core.entries import Entry
 from qhat_core.errors import Rejected
+from qhat_core.identity import Identity
 from qhat_core.record import decode, encode
 from qhat_core.report import Report, report
+from qhat_core.scores import EVENT_FIELDS
+from qhat_core.scores.vectors import class_names
 from qhat_core.state import VERSION, Saver, load
 from qhat_core.totals import StreamTotals
+
+_WIDE = ("probs", "logits", "box", "answers", "claims")  # fields whose value is a row of several
+_OPTIONAL = ("model", "model_version", "horizon", "group", "sigma", "lower", "upper")  # whose absence is no error
 
 
 class RejectedRows(Rejected):
@@ -71,6 +78,8 @@ class Monitor:
 
     def predict_one(self, id: object, **event: Any) -> Answer:
         """Answer one prediction, given as the fields of an event. Raises `Rejected`."""
+        if not EVENT_FIELDS.issuperset(event):
+            _check_fields(tuple(event))
         event["id"] = id
         self._engine.advance(self._clock())
         try:
@@ -81,6 +90,8 @@ class Monitor:
 
     def learn_one(self, id: object, label: Any, model: str | None = None, horizon: object = None) -> None:
         """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
+        if type(label) is np.ndarray and label.shape == (1,):
+            label = label[0]
         self._engine.advance(self._clock())
         try:
             self._engine.learn(
@@ -94,10 +105,11 @@ class Monitor:
 
     def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
         """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
-        engine, listed, probs = self._engine, _listed(ids), columns.get("probs")
+        _check_fields(tuple(columns))
+        engine, listed, probs = self._engine, _listed("id", ids), columns.get("probs")
         engine.advance(self._clock())
-        known = engine.models.get(model or engine.join.config.model)
-        plain = known and len(columns) == 1 and type(probs) is np.ndarray and probs.shape[:1] == (len(listed),)
+        known = engine.models.get(base := model or engine.join.config.model)
+        plain = known and known.base == base and len(columns) == 1 and type(probs) is np.ndarray and probs.shape[:1] == (len(listed),)
         answers: list[Any] = []
         errors: dict[int, Rejected] = {}
         if known and plain and (outputs := known.score.read_many(np.asarray(probs))):
@@ -122,6 +134,7 @@ class Monitor:
 
     def calibrate(self, labels: ArrayLike, model: str | None = None, **columns: ArrayLike) -> None:
         """Fill the window from held-out outputs and their labels. Raises `RejectedRows` after the last row."""
+        _check_fields(tuple(columns))
         errors: dict[int, Rejected] = {}
         rows = ({"id": i, "model": model, **row} for i, row in enumerate(_rows({"label": labels, **columns})))
         self._engine.calibrate(rows, lambda row, error: errors.__setitem__(row["id"], error))
@@ -130,7 +143,8 @@ class Monitor:
 
     def report(self, model: str | None = None) -> Report:
         """A model's threshold, totals and alarms. Raises `KeyError` before the model's first event."""
-        return report(self._engine.models[model or self._engine.join.config.model])
+        name, models = model or self._engine.join.config.model, self._engine.models
+        return report(models.get(str(Identity(name))) or models[name])
 
     @property
     def totals(self) -> StreamTotals:
@@ -138,15 +152,35 @@ class Monitor:
         return self._engine.totals
 
 
-def _listed(column: Any) -> Any:
-    """A data frame's rows keep the names of its columns, which are classes."""
-    if any(isinstance(name, str) for name in getattr(column, "columns", ())):
-        return [dict(zip(column.columns, row, strict=True)) for row in np.asarray(column).tolist()]
-    return column if isinstance(column, list | tuple | range) else np.atleast_1d(column).tolist()
+@lru_cache(maxsize=256)
+def _check_fields(given: tuple[str, ...]) -> None:
+    """Unknown fields are ignored, as in any event, but not one that was surely meant to have an effect."""
+    for key in set(given) - EVENT_FIELDS:
+        require(key not in known(ModelConfig, JoinConfig), f"{key} is a setting, not a field; give it to Monitor()")
+        for field in _OPTIONAL:
+            require(field in given or not _misspells(key, field), f"{key} is not a field; did you mean {field}?")
+
+
+def _misspells(key: str, field: str) -> bool:
+    """By letter case, by the order of its letters, or by one letter more or less inside it."""
+    key, (short, long) = key.lower(), sorted((key.lower(), field), key=len)
+    one_off = any(long[:i] + long[i + 1 :] == short for i in range(1, len(long) - (long == field)))
+    return one_off or (key[:1] == field[0] and sorted(key) == sorted(field))
+
+
+def _listed(field: str, column: Any) -> Any:
+    """An array or a data frame as a list of rows. The headings of probabilities or logits name their classes."""
+    if isinstance(column, list | tuple | range):
+        return column
+    array = np.atleast_1d(column)
+    names = class_names(getattr(column, "columns", ())) if field in ("probs", "logits", "claims") else None
+    if names:
+        return [dict(zip(names, row, strict=True)) for row in array.tolist()]
+    return (array[:, 0] if array.shape[1:] == (1,) and field not in _WIDE else array).tolist()
 
 
 def _lists(columns: Mapping[str, ArrayLike]) -> dict[str, Sequence[Any]]:
-    lists = {key: _listed(column) for key, column in columns.items()}
+    lists = {key: _listed(key, column) for key, column in columns.items()}
     lengths = {key: len(column) for key, column in lists.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the arrays must have one length, but their lengths are {lengths}")

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -105,6 +105,18 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
     return str.__str__(result) if isinstance(result, str) else result  # an enum's value, and of no subclass
 
 
+class ModelConfigs(NamedTuple):
+    general: ModelConfig
+    own: Mapping[str, ModelConfig]
+    default: str  # the model of events that name none
+
+    def of(self, model: object) -> ModelConfig:
+        return self.own.get(self.default if model is None else str(model), self.general)
+
+    def every(self) -> list[ModelConfig]:
+        return [self.general, *self.own.values()]
+
+
 @dataclass(frozen=True)
 class Settings:
     """Everything that the user has set. A model's own table overrides the general values."""
@@ -123,6 +135,9 @@ class Settings:
             except SetupError as error:
                 raise SetupError(f"for model {model!r}, {error}") from None
         return built
+
+    def model_configs(self) -> ModelConfigs:
+        return ModelConfigs(self.get(ModelConfig), self.per_model(ModelConfig), self.get(JoinConfig).model)
 
     def need(self, *keys: str) -> None:
         for key in keys:

@@ -33,7 +33,7 @@ def _of_model(model: Report) -> dict[str, Any]:
         "recent_coverage": totals.coverage.lately,
         "mean_size": totals.sizes.mean,
         "warming_up": totals.warming_up,
-        "empty": totals.sizes.counts[0],
+        "empty": totals.empty,
         "pending": totals.pending,
         "expired": totals.expired,
         "repeated_predictions": totals.repeats,

@@ -63,7 +63,7 @@ def test_expired_predictions_are_neither_covered_nor_missed():
     monitor.calibrate([1] * 99, prediction=[0] * 99)
     monitor.predict_many(range(10), prediction=[0] * 10)
     assert monitor.report().totals.coverage.lately is None
-    clock.now = 7 * 86400
+    clock.now = 90 * 86400
     monitor.learn_many(range(4), [0, 0, 0, 9])
     clock.now += 1
     monitor.learn_one(5, 0)

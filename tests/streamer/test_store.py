@@ -119,7 +119,7 @@ def test_the_topic_stays_in_proportion_and_shrinks_with_the_state():
     assert max(sizes) < 4 * 2 * live
     assert stored.restart().reports()["default"].totals.pending == 4000
     stored = Stored(stored.topic, **stored.settings)
-    stored.engine.advance(8 * 86400)
+    stored.engine.advance(91 * 86400)
     while stored.journal.busy:
         stored.commit()
     assert stored.size < 1.1 * 2**20
@@ -176,7 +176,7 @@ def test_a_large_expiry_is_spread_out_but_nothing_overdue_joins():
     stored = Stored()
     stored.feed([{"id": i, "prediction": 0} for i in range(100)])
     stored.engine.join.budget = 10
-    stored.feed([{"id": 50, "label": 0, "at": 8 * 86400}])
+    stored.feed([{"id": 50, "label": 0, "at": 91 * 86400}])
     totals = stored.reports()["default"].totals
     assert (totals.expired, totals.coverage.labels) == (11, 0)
 

@@ -13,7 +13,7 @@ cdef class Adaptive(Calibrator):
     cdef public Feedback feedback
     cdef double _gain, _proportion
 
-    cpdef double offer(self, long long turn)
-    cpdef learn(self, double score, double time, long long turn, long long late, covered)
+    cpdef double offer(self, long long tick)
+    cpdef learn(self, double score, double time, long long turn, long long tick, long long late, covered)
     cpdef age(self, double now, double most)
     cdef _set_gains(self)

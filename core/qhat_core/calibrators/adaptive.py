@@ -19,7 +19,7 @@ class Feedback(Record):
         self.block_delay = 0.0  # the same, when the gains were last set
         self.debt = 0.0  # misses allowed, less misses made
         self.error = 0.0  # the same, as a recent rate
-        self.newest = 0  # the turn after the newest labelled one
+        self.newest = 0  # the tick after the newest labelled one
         self.waiting = 0  # scores that the pool has not yet taken
         self.aged = 0  # scores that have left by age since the pool was last drawn whole
 
@@ -39,18 +39,18 @@ class Adaptive(Calibrator):
         self.feedback = Feedback()
         self._set_gains()
 
-    def offer(self, turn: int) -> float:
+    def offer(self, tick: int) -> float:
         pool, feedback = self.pool, self.feedback
         if pool.blocks < 2 or self.window.length < pool.lengths[0]:
             return self.window.threshold(self.level)
-        stale, fresh = max(0, turn - feedback.newest), 2 * feedback.delay + 4 * pool.block
+        stale, fresh = max(0, tick - feedback.newest), 2 * feedback.delay + 4 * pool.block
         trim = self._gain * feedback.debt + self._proportion * feedback.error
         return pool.threshold(stale, trim if stale < fresh else trim * fresh / stale)
 
-    def learn(self, score: float, time: float, turn: int, late: int, covered: bool | None) -> None:
+    def learn(self, score: float, time: float, turn: int, tick: int, late: int, covered: bool | None) -> None:
         self.window.add(score, time, turn)
         pool, feedback = self.pool, self.feedback
-        feedback.newest = max(feedback.newest, turn + 1)
+        feedback.newest = max(feedback.newest, tick + 1)
         # The memory spans two delays, so that the mean holds steady through a burst.
         feedback.delay += (late - feedback.delay) / (100.0 + 2.0 * feedback.delay)
         if covered is not None:
@@ -71,11 +71,13 @@ class Adaptive(Calibrator):
             self.pool.redraw(self.window, everything=True)
             self.feedback.aged = 0
 
-    def recall(self) -> None:
+    def recall(self, clock: int) -> None:
+        newest = 0
         for index in range(self.window.length - self.feedback.waiting):
             if (turn := self.window.turn(index)) >= 0:
                 self.pool.recent.add(self.window.score(index), turn)
-                self.feedback.newest = max(self.feedback.newest, turn + 1)
+                newest = max(newest, turn + 1)
+        self.feedback.newest = min(self.feedback.newest or newest, clock)
         self._set_gains()
 
     def _set_gains(self) -> None:

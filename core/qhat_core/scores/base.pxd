@@ -8,7 +8,7 @@ cdef class Score:
     cdef readonly Classes classes
     cdef readonly str field
     cdef readonly bint discrete, classifier
-    cdef readonly double ceiling
+    cdef public double ceiling
 
     cpdef bytes read(self, str id, dict event)
     cpdef truth(self, bytes output, label)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from struct import Struct
 from typing import Any
 
-import numpy as np
-
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, show
 from qhat_core.scores.base import Event, Kind, Score
@@ -16,7 +14,7 @@ _CORNERS = Struct("<dddd")
 
 
 def _corners(given: Any, what: str, reason: Reason) -> list[float]:
-    given = given.tolist() if isinstance(given, np.ndarray) else given
+    given = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(given, list | tuple) or len(given) != 4:
         raise Rejected(reason, f"{what} must be a list of four numbers, [x1, y1, x2, y2], not {show(given)}")
     x1, y1, x2, y2 = corners = [number(each, f"each of {what}", reason) for each in given]

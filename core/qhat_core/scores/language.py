@@ -29,6 +29,7 @@ def _listed(given: Any, what: str) -> list[Any]:
 
 
 def _flags(label: Any, count: int, what: str) -> list[bool]:
+    label = [label] if count == 1 and not isinstance(label, list) else label
     if not isinstance(label, list) or len(label) != count or not all(flag in (True, False) for flag in label):
         raise Rejected(
             Reason.BAD_LABEL, f"label must say true or false of each of the {count} {what}, not {show(label)}"
@@ -55,6 +56,8 @@ class Answers(Score):
     def truth(self, output: bytes, label: Any) -> list[bool]:
         """A label is the correct text, a list of acceptable texts, or a verdict on each answer."""
         answers, given = _texts(output), label if isinstance(label, list) else [label]
+        if isinstance(label, bool) and len(answers) == 1 and _fold(answers[0]) not in ("true", "false"):
+            return [label]
         verdicts = isinstance(label, list) and label and all(each in (True, False) for each in label)
         if verdicts and (
             isinstance(label[0], bool) or (len(label) == len(answers) and not any(map(str.isdigit, answers)))

@@ -15,11 +15,11 @@ class MultiLabel(Score):
 
     name = "multilabel"
     needs = ("probs",)
-    kind = Kind("set", discrete=True)
+    kind = Kind("set", discrete=True, ceiling=1.0)
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
-        self._packer = vectors.Packer(classes, config.classes)
+        self._packer = vectors.Packer(classes, config.classes, add_up=False)
 
     def read(self, id: str, event: Event) -> bytes:
         names, values = vectors.split(self.take(event, "probs"), "probs")
@@ -37,14 +37,14 @@ class MultiLabel(Score):
         return probs if len(probs) == len(found) else None
 
     def score(self, output: bytes, truth: list[float] | None) -> float:
-        return 1.0 if truth is None else 1 - min(truth, default=1.0)
+        return self.ceiling + vectors.LEFT_OUT if truth is None else 1 - max(0.0, min(truth, default=1.0))
 
     def region(self, output: bytes, qhat: float) -> list[str]:
-        kept = [(number, p) for number, p in zip(*vectors.unpack(output), strict=True) if 1 - p <= qhat]
+        kept = [(number, p) for number, p in zip(*vectors.unpack(output), strict=True) if min(1 - p, 1) <= qhat]
         return [self.classes.names[number] for number, _ in sorted(kept, key=lambda each: -each[1])]
 
     def covers(self, output: bytes, truth: list[float] | None, qhat: float) -> bool:
-        return truth is not None and all(1 - p <= qhat for p in truth)
+        return truth is not None and self.score(output, truth) <= qhat
 
     def signals(self, output: bytes) -> tuple[float, int]:
         numbers, probs = vectors.unpack(output)

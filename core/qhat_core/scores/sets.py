@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected
@@ -15,6 +16,7 @@ from qhat_core.scores import floats, vectors
 from qhat_core.scores.base import Event, Kind, Score
 from qhat_core.values import name, number
 
+_MOST_SUM = 1.2  # above any sum of rounded probabilities that is accepted
 _FEW = 16  # classes in a set, up to which it is quicker to sort each in as it is found
 
 
@@ -22,12 +24,12 @@ class ClassScore(Score):
     """A score for each class that the model offered. A class's `place` is its position among those."""
 
     needs = ("probs", "logits", "probability")
-    kind = Kind("set", discrete=True, classifier=True)
+    kind = Kind("set", discrete=True, classifier=True, ceiling=1.0)
     settings = tuple[str, ...](["temperature"])
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
-        self._packer = vectors.Packer(classes, config.classes)
+        self._packer = vectors.Packer(classes, config.classes, add_up=True)
         self._temperature = config.temperature
 
     @classmethod
@@ -64,10 +66,6 @@ class ClassScore(Score):
         """By place."""
         raise NotImplementedError
 
-    def worst(self, output: bytes) -> float:
-        """The score of a class that was not offered."""
-        raise NotImplementedError
-
     def truth(self, output: bytes, label: Any) -> int | None:
         found = self.classes.exact.get(label) if type(label) is str or type(label) is int else None
         return self.classes.find(name(label, "label", Reason.BAD_LABEL)) if found is None else found
@@ -77,8 +75,7 @@ class ClassScore(Score):
         return numbers.index(truth) if truth is not None and truth in numbers else None
 
     def score(self, output: bytes, truth: int | None) -> float:
-        place = self.place(output, truth)
-        return self.worst(output) if place is None else self.scores(output)[place]
+        return self.judge(output, truth, 0.0)[0]
 
     def names(self, output: bytes, places: list[int]) -> list[str]:
         """The classes at these places, likeliest first."""
@@ -96,7 +93,7 @@ class ClassScore(Score):
 
     def judge(self, output: bytes, truth: int | None, qhat: float) -> tuple[float, bool]:
         place = self.place(output, truth)
-        score = self.worst(output) if place is None else self.scores(output)[place]
+        score = self.ceiling + vectors.LEFT_OUT if place is None else self.scores(output)[place]
         return score, place is not None and score <= qhat
 
     def signals(self, output: bytes) -> tuple[float, int]:
@@ -115,10 +112,7 @@ class Lac(ClassScore):
         self._kept = array("i", [0] * _FEW)  # for `region` to work in
 
     def scores(self, output: bytes) -> list[float]:
-        return [1 - p for p in self.tempered(vectors.unpack(output)[1])]
-
-    def worst(self, output: bytes) -> float:
-        return 1.0
+        return [1 - p if p > 0 else 1.0 for p in self.tempered(vectors.unpack(output)[1])]
 
     def read_many(self, probs: NDArray[Any]) -> list[bytes] | None:
         return self._packer.pack_many(probs)
@@ -129,7 +123,7 @@ class Lac(ClassScore):
         count = 0
         for place in range(len(output) // width):
             p = floats.at(output, width, place)
-            if 1.0 - p <= qhat:
+            if 1.0 - p <= qhat or qhat >= 1.0:
                 if count == _FEW:
                     return self._many(output, width, qhat)
                 at = count
@@ -144,7 +138,7 @@ class Lac(ClassScore):
         return names
 
     def _many(self, output: bytes, width: int, qhat: float) -> list[str]:
-        places = [place for place in range(len(output) // width) if 1.0 - floats.at(output, width, place) <= qhat]
+        places = [place for place in range(len(output) // width) if 1.0 - floats.at(output, width, place) <= qhat or qhat >= 1.0]
         return self.names(output, places)
 
     def signals(self, output: bytes) -> tuple[float, int]:
@@ -161,7 +155,7 @@ class Lac(ClassScore):
         width = vectors.width(output)
         if self._temperature != 1 or not width or truth is None or (place := truth) >= len(output) // width:
             return ClassScore.judge(self, output, truth, qhat)
-        score = 1.0 - floats.at(output, width, place)
+        score = min(1.0, 1.0 - floats.at(output, width, place))
         return score, score <= qhat
 
 
@@ -175,6 +169,10 @@ class Aps(ClassScore):
     settings = tuple[str, ...]([*ClassScore.settings, "randomise", "seed"])
     # Per rank. Without it, classes of probability 0 would tie with the last class before them, and all join its sets.
     _TIE_BREAK = 1e-13
+
+    def __init__(self, config: ModelConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self.ceiling = _MOST_SUM + float(self.penalties(limits.CLASSES))
 
     def read(self, id: str, event: Event) -> bytes:
         return blake2b(f"{self.config.seed}:{id}".encode(), digest_size=8).digest() + super().read(id, event)
@@ -193,10 +191,6 @@ class Aps(ClassScore):
         ranked, scores = probs[order], np.empty(len(probs))
         scores[order] = ranked.cumsum() - left_out * ranked + self.penalties(np.arange(len(probs)))
         return scores.tolist()
-
-    def worst(self, output: bytes) -> float:
-        probs = self.vector(output)[1]
-        return max(1.0, sum(probs)) + float(self.penalties(len(probs)))
 
 
 class Raps(Aps):

@@ -3,7 +3,7 @@ cimport cython
 from qhat_core.scores cimport floats
 
 cdef double ROUND_OFF, _MAGNITUDE
-cdef int _CLASSES, _SPARSE, _NARROW
+cdef int _CLASSES, _SPARSE, _NARROW, _REST
 
 @cython.locals(values=list)
 cpdef tuple split(given, str field)
@@ -14,9 +14,9 @@ cpdef check_distribution(list values, bint partial)
 cpdef Py_ssize_t width(bytes output)
 
 cdef class Packer:
-    cdef object _classes, _listed, _shape
+    cdef object _classes, _listed, _listed_names, _shape, _add_up
     cdef list _order
-    cdef Py_ssize_t _width
+    cdef Py_ssize_t _width, _rest, _count
     cdef bytes _tail
 
     cpdef bytes pack(self, names, list values)

@@ -1,7 +1,7 @@
 """A number per class: reading it from a list or a map, checking it, and packing it."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, Literal
 
@@ -16,7 +16,8 @@ from qhat_core.values import name, number
 
 ROUND_OFF = 1e-4  # how far a single probability may lie outside 0..1
 _MAGNITUDE, _CLASSES = limits.MAGNITUDE, limits.CLASSES
-_SPARSE, _NARROW = 1, 2
+_SPARSE, _NARROW, _REST = 1, 2, 4
+LEFT_OUT = 0.001  # how far above every real score is that of a label which no set can hold
 Names = tuple[Any, ...] | None  # the keys of a map; None for a list
 
 
@@ -29,10 +30,12 @@ def split(given: Any, field: str) -> tuple[Names, list[float]]:
             names, values = _labelled(given, field)
     elif isinstance(given, (dict, Mapping)):
         names, values = tuple(given), list(given.values())
-    elif isinstance(given, np.ndarray) and given.ndim == 1:
-        values = given.tolist()
+    elif isinstance(given, np.ndarray) and given.ndim and given.size == given.shape[-1]:
+        values = given.ravel().tolist()
     elif isinstance(given, list | tuple):
         values = list(given)
+    elif hasattr(given, "index") and hasattr(given, "tolist"):  # a row of a data frame
+        names, values = class_names(given.index), given.tolist()
     else:
         raise Rejected(Reason.BAD_OUTPUT, f"{field} must be a list or a map of numbers, not {show(given)}")
     if len(values) > _CLASSES:
@@ -40,6 +43,12 @@ def split(given: Any, field: str) -> tuple[Names, list[float]]:
     if not values:
         raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
     return names, values if _plain(values) else [number(value, f"each of {field}") for value in values]
+
+
+def class_names(headings: Iterable[Any]) -> Names:
+    """The classes that a data frame's headings name. None if they only count from 0, as they do by default."""
+    names = tuple(headings)
+    return None if [str(each) for each in names] == [str(i) for i in range(len(names))] else names
 
 
 def _labelled(given: list[Any], field: str) -> tuple[Names, list[Any]]:
@@ -98,11 +107,17 @@ class Packer:
 
     The bytes are the values; then, unless they are those of the first classes, a 16-bit number for each class;
     then a byte of flags. Over 100 classes, values are kept as the 32-bit floats that such a model computes in.
+
+    A map may give only some of the `listed` classes. One more value then stands for each of the rest, with the count
+    of all classes as its number. It is an equal share of the probability left over, if that must `add_up` to 1.
     """
 
-    def __init__(self, classes: Classes, listed: tuple[str, ...]) -> None:
+    def __init__(self, classes: Classes, listed: tuple[str, ...], add_up: bool) -> None:
+        self._add_up = add_up
+        self._rest = 0  # how many classes the last event left out
         self._classes = classes
-        self._listed = listed
+        self._listed, self._listed_names = listed, frozenset(listed)
+        self._count = max((classes.index[name] + 1 for name in listed), default=0)
         self._shape: Names | int = None  # the last event's keys or length, which the next most likely shares
         self._order: list[int] | None = None
         self._width, self._tail = 8, b""
@@ -114,6 +129,8 @@ class Packer:
             self._shape = shape
         if self._order is not None:
             values = [values[i] for i in self._order]
+        if self._rest:
+            values = [*values, max(0.0, 1 - sum(values)) / self._rest if self._add_up else 0.0]
         return floats.pack(values, self._width, self._tail)
 
     def pack_many(self, probs: NDArray[Any]) -> list[bytes] | None:
@@ -150,6 +167,10 @@ class Packer:
         order = sorted(range(len(names)), key=numbers.__getitem__)
         self._order = None if order == list(range(len(names))) else order
         flags = _NARROW * (len(names) > 100) | _SPARSE * (max(numbers) >= len(names))
+        self._rest = 0
+        if len(names) < len(self._listed) and self._listed_names.issuperset(names):
+            self._rest, flags = self._count - len(names), flags | _SPARSE | _REST
+            numbers.append(self._count)
         self._width = 4 if flags & _NARROW else 8
         self._tail = (array("H", sorted(numbers)).tobytes() if flags & _SPARSE else b"") + bytes([flags])
 
@@ -166,4 +187,10 @@ def unpack(output: bytes) -> tuple[Sequence[int], Sequence[float]]:
         return range(len(output) // each), array(code, output[:-1])
     each = array(code).itemsize
     end = len(output) // (each + 2) * each
-    return array("H", output[end:-1]), array(code, output[:end])
+    numbers, values = array("H", output[end:-1]), array(code, output[:end])
+    if not output[-1] & _REST:
+        return numbers, values
+    whole = array(code, [values.pop()]) * numbers.pop()
+    for place in range(len(numbers)):
+        whole[numbers[place]] = values[place]
+    return range(len(whole)), whole

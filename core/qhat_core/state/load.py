@@ -30,21 +30,29 @@ Parts = dict[str, dict[str, dict[int, bytes]]]  # of one model: by kind, stratum
 def load(engine: Engine, stored: Mapping[Key, bytes]) -> None:
     """Fill a new engine. Its tables are the caller's to fill."""
     by_model: dict[str, Parts] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    remapped = False
     for (kind, name, stratum, chunk), value in stored.items():
         if kind == "engine":
             head = decode(value, schema.EnginePart)
             engine.now, engine.join.order, engine.totals = head.now, head.order, head.totals
+            engine.renamed, remapped = head.renamed, head.mapped != engine.mapped
         else:
             by_model[name][kind][stratum][chunk] = value
     for name in sorted(by_model):
-        engine.models[name] = _model(engine, name, by_model[name])
-        engine.touched.add(name)
+        model = _model(engine, name, by_model[name])
+        engine.models[model.name] = model
+        model.undecided |= remapped
+        engine.touched.update((name, model.name))
+        if model.name != name:
+            engine.renamed[name] = model.name
 
 
 def _model(engine: Engine, name: str, parts: Parts) -> Model:
     head = decode(parts["model"][""][0], schema.ModelPart)
     (names,) = parts["classes"][""].values()
-    config, classes = engine.config_of(head.identity.model), Classes(decode(names, list[str]))
+    config, stored_names = engine.config_of(head.identity.model), decode(names, list[str])
+    respelt = _respelt(stored_names, config.classes)
+    classes = Classes([respelt.get(each, each) for each in stored_names])
     commanded = config
     if config.alpha == head.configured_alpha:
         with suppress(SetupError):  # a window that was shortened since may be too short for it
@@ -54,19 +62,32 @@ def _model(engine: Engine, name: str, parts: Parts) -> Model:
     except Rejected as error:
         raise SetupError(f"the settings do not suit the stored model {name!r}: {error}") from None
     totals = decode(parts["totals"][""][0], ModelTotals)
+    totals.classes = {respelt.get(key, key): share for key, share in totals.classes.items()}
     watch = decode(parts["watch"][""][0], schema.WatchPart)
     model.watch.alarms, model.last, model.seeded = watch.alarms, head.last, head.seeded
     model.configured_alpha, model.frozen = config.alpha, head.frozen
+    model.undecided, model.clocks = head.undecided, head.clocks or {}
     if model.resume(totals, head.recipes):
-        same_alpha = head.alpha == model.config.alpha
+        same_alpha, model.commanded = head.alpha == model.config.alpha, head.commanded
         model.since = head.since if same_alpha and head.by == config.by else totals.predictions
         _watch(model.watch, watch, parts, same_alpha)
         for stratum in parts["calibrator"]:
             own = stratum.removeprefix(SHADOW)
-            if own.partition(":")[0] in (OVERALL, config.by) and (own == stratum or config.method == "fixed"):
+            kind, _, key = own.partition(":")
+            if kind in (OVERALL, config.by) and (own == stratum or config.method == "fixed"):
+                shadow, own = own != stratum, f"class:{respelt.get(key, key)}" if kind == "class" else own
                 calibrator = model.strata.get(own)
-                _calibrator(calibrator if own == stratum else model.strata.shadows[own], parts, stratum, same_alpha)
+                _calibrator(model.strata.shadows[own] if shadow else calibrator, parts, stratum, same_alpha)
+                if not shadow:
+                    calibrator.recall(model.clock(own))
     return model
+
+
+def _respelt(stored: list[str], listed: tuple[str, ...]) -> dict[str, str]:
+    """A stored class that the settings now spell otherwise, as 1.0 and 1, is the same class."""
+    known, now = Classes(stored), set(listed)
+    found = {name: known.find(name) for name in listed if name not in known.index}
+    return {stored[number]: name for name, number in found.items() if number is not None and stored[number] not in now}
 
 
 def _watch(watch: Watch, part: schema.WatchPart, parts: Parts, same_alpha: bool) -> None:
@@ -110,4 +131,3 @@ def _calibrator(calibrator: Calibrator, parts: Parts, stratum: str, same_alpha: 
         _arrays(pool, stored.arrays)
     elif part.feedback:
         calibrator.feedback.delay = calibrator.feedback.block_delay = part.feedback.delay
-    calibrator.recall()

@@ -15,7 +15,7 @@ from qhat_core.scores import Recipe
 from qhat_core.temperature import Tuning
 from qhat_core.totals import StreamTotals
 
-VERSION = 1
+VERSION = 2
 Key = tuple[str, str, str, int]  # the kind of part, its model, its stratum or detector, and its chunk
 
 CHUNK = 64  # scores in one part, each a `window.ROW`
@@ -25,6 +25,8 @@ class EnginePart(Struct):
     now: float
     order: int
     totals: StreamTotals
+    mapped: list[str] = []
+    renamed: dict[str, str] = {}
 
 
 class ModelPart(Struct):
@@ -39,6 +41,9 @@ class ModelPart(Struct):
     tuning: Tuning | None
     last: float | None
     seeded: bool
+    commanded: bool = False
+    undecided: bool = False
+    clocks: dict[str, int] | None = None  # None in format 1
 
 
 class MissesPart(Struct):

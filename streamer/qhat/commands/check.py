@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from qhat import diagnosis
-from qhat.engines import Calibration, new_engine
+from qhat.engines import Calibration, new_engine, unused_settings
 from qhat.kafka import connect
 from qhat.kafka.client import BrokerError, Client, OutOfRange
 from qhat.kafka.items import Decoder, Item, Origin
@@ -20,6 +20,8 @@ from qhat_core.config import require
 from qhat_core.errors import Rejected, SetupError, show
 from qhat_core.scores import EVENT_FIELDS
 from qhat_core.values import identifier
+
+_RESPONSE_ID = "response_id"
 
 
 def _give_up(trouble: str) -> None:
@@ -62,6 +64,7 @@ class _Findings:
         self.examples: dict[str, str] = {}
         self.answers: dict[str, list[tuple[str, str | None]]] = defaultdict(list)  # by id: model, likeliest class
         self.labels: list[tuple[Origin, dict[str, Any]]] = []
+        self.response_ids: set[str] = set()  # in the bodies that a model server logged
 
     def refuse(self, origin: Origin, error: Rejected, value: bytes | None = None) -> None:
         kind = f"{origin[0]}, {error.reason.value}"
@@ -73,6 +76,7 @@ class _Findings:
         try:
             if item.prediction is not None:
                 self.first.setdefault("prediction", {**item.prediction, "time": item.predicted_at})
+                self.response_ids.add(str((item.kept or {}).get(_RESPONSE_ID)))
                 answer = self.engine.predict(item.prediction)
                 self.answers[answer.id].append((self.engine.touched.pop(), (answer.set or [None])[0]))  # type: ignore[list-item]
             if item.label is not None:
@@ -101,10 +105,13 @@ class _Findings:
                             judged[key].append((true, model.classes.index[top]))
         for kind, count in self.rejected.most_common():
             yield f"{count:,} rejected ({kind}), such as {self.examples[kind]}"
+        labelled = {label["id"] for _, label in self.labels}
         if not self.answers or not self.labels:
             side = "label" if self.answers else "prediction"
             yield f"The sample has no usable {side}. Check the topic, and map its fields with {side}_fields."
-        elif words := diagnosis.unmatched_ids(self.answers, {label["id"] for _, label in self.labels}, complete):
+        elif len(labelled & self.response_ids) > len(labelled & self.answers.keys()):
+            yield "The labels carry the id in the response's body, not the logger's. Set id = \"response_id\" in prediction_fields."
+        elif words := diagnosis.unmatched_ids(self.answers, labelled, complete):
             yield words
         elif not any(
             m.totals.coverage.labels or m.config.default_label is not None for m in self.engine.models.values()
@@ -144,7 +151,10 @@ def _print(findings: _Findings, mapping: MappingOptions, filtered: int, console:
 
 def main(settings: Settings) -> int:
     settings.need("bootstrap", "predictions", "labels")
-    topics, decoder, findings = settings.get(TopicOptions), Decoder(settings, _give_up), _Findings(settings)
+    mapping = settings.get(MappingOptions)
+    kept = mapping.keep_fields | ({_RESPONSE_ID: _RESPONSE_ID} if mapping.preset else {})
+    decoder = Decoder(Settings({**settings.values, "keep_fields": kept}, settings.models), _give_up)
+    topics, findings = settings.get(TopicOptions), _Findings(settings)
     try:
         with closing(connect(settings)) as client:
             sample = _Sample(client, sorted({*topics.predictions, *topics.labels}), settings.get(CheckOptions).sample)
@@ -153,13 +163,14 @@ def main(settings: Settings) -> int:
     except BrokerError as error:
         raise SetupError(str(error)) from None
     advice = list(findings.advice(sample.complete))
+    advice += [f"In the sample, {words}" for words in unused_settings(findings.engine)]
     Calibration(settings).apply(calibrated := new_engine(settings, lambda notice: None))
     for key in calibrated.models.keys() - findings.engine.models.keys():
         advice.append(
             f"The calibration file is for model {key!r}, which no prediction names. Give the file a model column."
         )
     console = Console(highlight=False)
-    _print(findings, settings.get(MappingOptions), decoder.filtered, console)
+    _print(findings, mapping, decoder.filtered, console)
     console.print("What to change:" if advice else "Nothing to change.")
     for words in advice:
         console.print(plain(f"- {words}"), soft_wrap=True)

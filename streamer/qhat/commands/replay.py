@@ -1,6 +1,7 @@
 """`qhat replay`: the engine over a file."""
 
 import logging
+import math
 import os
 import sqlite3
 import sys
@@ -11,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from qhat.decode import encode
-from qhat.engines import Calibration, new_engine
+from qhat.engines import Calibration, new_engine, unused_settings
 from qhat.files import Source
 from qhat.files.arrival import Row, in_order
 from qhat.options import CalibrationOptions, MappingOptions, ReplayOptions, StoreOptions
@@ -67,10 +68,10 @@ def _refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
 
 
 def _warn_of_unused_settings(engine: Engine) -> None:
-    for name in engine.overrides.keys() - {model.identity.model for model in engine.models.values()}:
-        log.warning("the settings of model %r went unused: no prediction names that model", name)
+    for words in unused_settings(engine):
+        log.warning("%s", words)
     for model in engine.models.values():
-        if not model.totals.predictions:
+        if not model.totals.predictions and model.identity.model not in engine.overrides:
             log.warning("the calibration of model %r went unused: no prediction names that model", model.name)
         elif model.config.by == "group" and model.totals.coverage.labels and not model.totals.groups:
             log.warning("model %r is calibrated by group, but its events have no group", model.name)
@@ -94,7 +95,7 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
         labels = stack.enter_context(Source(label_file, settings)) if label_file else None
         findings = _Findings()
         waiting = stack.enter_context(closing(SpillingTable(None, settings.get(StoreOptions).state_dir)))
-        engine = new_engine(settings, findings.notify, (waiting, Table()))
+        engine = new_engine(settings, findings.notify, (waiting, Table()), wait=math.inf)
         Calibration(settings).apply(engine)
         engine.retiring = False  # the summary is of every model
         rows = stack.enter_context(closing(_with_progress(source, not labels, options.json)))

@@ -66,7 +66,7 @@ def _delayed(rows: Iterable[Row], delay: int) -> Iterator[Arrival]:
         if pair.prediction is not None:  # the consumer clears it on refusing the prediction
             predictions += 1
             if label is not None:
-                held.append((predictions + delay, Arrival(where, Pair(None, label))))
+                held.append((predictions + delay, Arrival(pair.label_origin or where, Pair(None, label))))
         while held and held[0][0] <= predictions:
             yield held.popleft()[1]
     yield from (arrival for _, arrival in held)
@@ -141,13 +141,13 @@ def _joined(rows: Iterable[Row], labels: Iterable[Row]) -> Iterator[Row]:
             if isinstance(pair, Pair) and pair.prediction is not None:
                 try:
                     found = database.execute(
-                        "SELECT rowid, pair FROM labels WHERE id = ?", (id_of(pair.prediction),)
+                        "SELECT rowid, pair, place FROM labels WHERE id = ?", (id_of(pair.prediction),)
                     ).fetchone()
                 except Rejected as error:
                     pair, found = error, None
                 if found and isinstance(pair, Pair):
                     database.execute("DELETE FROM labels WHERE rowid = ?", found[:1])
-                    pair.label = _unpack(found[1]).label
+                    pair.label, pair.label_origin = _unpack(found[1]).label, found[2]
             yield where, pair
         for where, packed in database.execute("SELECT place, pair FROM labels ORDER BY rowid"):
             yield where, _unpack(packed)

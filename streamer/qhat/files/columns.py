@@ -1,6 +1,8 @@
 """What the columns of a table mean."""
 
 import ast
+import logging
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -10,11 +12,16 @@ from typing import Any
 import jiter
 
 from qhat.files.numbers import Numbers
-from qhat.reading.mapping import Cells, Fields, Mapper
+from qhat.files.strays import is_statistic, strays
+from qhat.reading.mapping import Cells, Mapper
+from qhat.reading.paths import Fields
 from qhat_core import limits
-from qhat_core.errors import SetupError, show
+from qhat_core.classes import Classes
+from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.scores import EVENT_FIELDS, OUTPUT_FIELDS
 
+log = logging.getLogger("qhat")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _PREFIXES = {"p_": "probs", "logit_": "logits"}  # of a column per class
 _MISSING = frozenset(("", "NA", "N/A", "#N/A", "NULL", "null", "<NA>", "NaT", "\\N"))
 _PREDICTED_AT = ("prediction_time", "predicted_at", "time", "timestamp")
@@ -72,7 +79,10 @@ class Columns:
 
     def __init__(self, names: Sequence[str], mapper: Mapper, file: str, sides: tuple[bool, bool]) -> None:
         """`sides` says whether the file is read for predictions, and whether for labels."""
+        self._names, self._mapper, self._file = names, mapper, file
+        self._listed = {name for config in mapper.models.every() for name in config.classes}
         keys = [_key(name) for name in names]
+        keys = ["" if k[:2] == "p_" and is_statistic(k[2:]) and k[2:] not in self._listed else k for k in keys]
         for side in compress((mapper.predictions, mapper.labels), sides):
             for field, column in side.bare().items():
                 if not {column.casefold()} & {*keys, *map(str.casefold, names), "_index", "probs", "logits"}:
@@ -92,7 +102,7 @@ class Columns:
             for into, place in places:
                 if into.setdefault(place, index) != index:
                     raise SetupError(f"{file} has two columns named {show(name)}")
-                if any("\udc80" <= character <= "\udcff" for character in name):
+                if _NOT_UTF8.search(name):
                     raise SetupError(f"{file} is not UTF-8 text; save it as CSV UTF-8")
         if len(self._classes) > limits.CLASSES:
             raise SetupError(f"{file} has more than the limit of {limits.CLASSES:,} classes")
@@ -100,7 +110,7 @@ class Columns:
         predicts = bool(
             self._classes or OUTPUT_FIELDS.intersection(keys) or mapped_outputs.intersection(map(str.casefold, names))
         )
-        if not predicts and (lone := [name for name in names if _key(name).startswith("p_")]):
+        if not predicts and (lone := [name for name, key in zip(names, keys, strict=True) if key.startswith("p_")]):
             raise SetupError(f"{file} has only one class column, {lone[0]}; for a binary model, name it probability")
         if (self._classes or _OF_CLASSES.intersection(keys)) and "prediction" not in mapped:
             self._fields.pop("prediction", None)  # beside probabilities, it holds the predicted class
@@ -121,6 +131,26 @@ class Columns:
 
     def numeric_cells(self, rows: Sequence[Sequence[str]]) -> Iterator[str]:
         return (row[index] for row in rows for index in self._numeric)
+
+    def drop_strays(self, rows: Sequence[Sequence[Any]], numbers: Numbers) -> None:
+        """Given the first rows, stop reading as a class any column that is not one."""
+        if self._vector != "probs" or any(config.score == "multilabel" for config in self._mapper.models.every()):
+            return
+        classes, label = Classes(self._classes), self._fields.get("label")
+        seen = {classes.find(str(row[label])) for row in rows} if label is not None else set()
+        certain = self._listed | {classes.names[number] for number in seen if number is not None}
+        columns = {name: [_number(row[index], numbers) for row in rows] for name, index in self._classes.items()}
+        for name in strays(columns, certain):
+            heading = self._names[self._classes.pop(name)]
+            log.warning("%s: %r is not read as a class, as it is no probability; set classes if it is", self._file, heading)
+
+    def undecodable(self, cells: Sequence[str]) -> Rejected | None:
+        """Only the columns that are used need be UTF-8."""
+        for index in (*self._fields.values(), *self._classes.values(), self._predicted_at, self._labelled_at):
+            if index is not None and _NOT_UTF8.search(cells[index]):
+                words = f"column {show(self._names[index])} is not UTF-8 text; save the file as CSV UTF-8"
+                return Rejected(Reason.MALFORMED, words)
+        return None
 
     def row(self, cells: Sequence[Any], numbers: Numbers, count: int) -> Row:
         """A row with no id column is named by its count."""
@@ -157,6 +187,14 @@ def _native(cell: Any, numbers: Numbers) -> Any:
     value = {"true": True, "false": False}.get(cell.casefold())
     read = numbers.read(cell) if value is None else value
     return int(read) if isinstance(read, float) and read.is_integer() else read
+
+
+def _number(cell: Any, numbers: Numbers) -> float:
+    with suppress(SetupError):  # reading its row will say what is ambiguous
+        value = numbers.read(cell) if isinstance(cell, str) else cell
+        if isinstance(value, int | float) and abs(value) < limits.MAGNITUDE:
+            return value
+    return math.nan
 
 
 def _missing(cell: Any) -> bool:

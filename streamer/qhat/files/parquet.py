@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
-from qhat.files.columns import Columns
-from qhat.files.numbers import Numbers
-from qhat.reading.mapping import Mapper
 from qhat.reading.plain import plain
 from qhat_core import limits
 from qhat_core.errors import SetupError
@@ -13,7 +10,8 @@ from qhat_core.errors import SetupError
 _GROUP_BYTES = 1 << 30
 
 
-def rows(data: IO[bytes], mapper: Mapper, file: str, sides: tuple[bool, bool]) -> Iterator[tuple[int, Any]]:
+def rows(data: IO[bytes], file: str) -> Iterator[list[Any]]:
+    """The headings, and then the cells of each row."""
     try:
         import pyarrow
         import pyarrow.parquet
@@ -28,10 +26,9 @@ def rows(data: IO[bytes], mapper: Mapper, file: str, sides: tuple[bool, bool]) -
         for group in map(table.metadata.row_group, range(table.num_row_groups)):
             if group.total_byte_size > min(_GROUP_BYTES, (group.num_rows + 1) * limits.EVENT_BYTES):
                 raise SetupError(f"{file} has a row group past the limit of 1 GiB in all, or 4 MiB a row")
-        columns, numbers, count = Columns(table.schema_arrow.names, mapper, file, sides), Numbers(".", ",", ()), 0
+        yield table.schema_arrow.names
         for batch in table.iter_batches(64):
             for cells in zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns), strict=True):
-                count += 1
-                yield count, columns.row(plain(cells), numbers, count)
+                yield plain(cells)
     except pyarrow.ArrowException as error:
         raise SetupError(f"{file} is a damaged Parquet file: {error}") from None

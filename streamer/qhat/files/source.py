@@ -3,17 +3,22 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from typing import Any
 
+import jiter
+
 from qhat.decode import decode
-from qhat.files import parquet, table
+from qhat.files import parquet, records, table
 from qhat.files.arrival import Row
-from qhat.options import FileOptions, MappingOptions
+from qhat.files.columns import Columns
+from qhat.files.fitting import Fitting
+from qhat.options import FileOptions
 from qhat.reading.mapping import Mapper
 from qhat.settings import Settings
 from qhat_core import limits
@@ -21,17 +26,21 @@ from qhat_core.errors import Reason, Rejected, SetupError
 
 _HEAD = 50  # lines in which a table's header must come
 _BLANK = 2_000_000  # empty lines in a row; a spreadsheet pads with up to half as many
+_LONGEST = 64 << 20  # characters in a line, or in a file that is one JSON array
+_ARRAY = re.compile(r"\s*\[\s*(\{|$)")
+Values = Iterable[tuple[int, Any]]  # each with its line or row
 
 
 class Source(ExitStack):
     """A file's rows. Whether it is a log, a table or Parquet, and whether it is gzipped, is told from its content."""
 
-    def __init__(self, path: str, settings: Settings) -> None:
+    def __init__(self, path: str, settings: Settings, calibration: bool = False) -> None:
         super().__init__()
         self.name = "standard input" if path == "-" else path
         self.filtered = 0
         self._decimal = settings.get(FileOptions).decimal
-        self._mapper = Mapper(settings.get(MappingOptions))
+        self._fitting = Fitting(settings, optional=calibration)
+        self._unit = "line"
         try:
             self._raw = self.enter_context(open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-"))  # noqa: SIM115
         except OSError as error:
@@ -43,10 +52,11 @@ class Source(ExitStack):
         return self._raw.tell() if self.size else 0
 
     def rows(self, predictions: bool = True, labels: bool = True) -> Iterator[Row]:
-        for number, value in self._values((predictions, labels)):
-            where = f"{self.name}, line {number}"
+        mapper, values = self._open((predictions, labels))
+        for index, (number, value) in enumerate(values):
+            where = f"{self.name}, {self._unit} {number}"
             try:
-                pairs = [value] if isinstance(value, Rejected) else self._mapper.pairs(value, {}, predictions, labels)
+                pairs = [value] if isinstance(value, Rejected) else mapper.pairs(value, {"_index": index}, predictions, labels)
             except Rejected as error:
                 pairs = [error]
             except SetupError as error:
@@ -55,11 +65,11 @@ class Source(ExitStack):
             for pair in pairs:
                 yield where, pair
 
-    def _values(self, sides: tuple[bool, bool]) -> Iterator[tuple[int, Any]]:
+    def _open(self, sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
         start = self._raw.peek(4)[:4]
         if start == b"PAR1":
-            yield from parquet.rows(self._raw, self._mapper, self.name, sides)
-            return
+            cells = parquet.rows(self._raw, self.name)
+            return self._typed_table(next(cells), cells, sides)
         if start == b"PK\x03\x04":
             raise SetupError(f"{self.name} is a workbook or a zip file; save it as CSV UTF-8")
         lines = self._lines()
@@ -72,28 +82,52 @@ class Source(ExitStack):
             and (line := next(lines, None))
         ):
             head.append(line)
-        if header := table.find_header(head, self._mapper.names(), self.name):
-            yield from table.rows(
-                header, chain(head[header.line :], lines), self._decimal, self._mapper, self.name, sides
-            )
-            return
-        for number, line in enumerate(chain(head, lines), 1):
-            if line == table.OVERSIZED:
-                yield number, Rejected(Reason.TOO_LARGE, "the line is longer than the limit of 4 MiB")
-            elif line.strip():
-                try:
-                    yield number, decode(line.rstrip("\r\n").encode(errors="surrogateescape"))
-                except Rejected as error:
-                    yield number, error
+        filled = [line for line in head if line.strip()]
+        # A log's lines can be lists too, but then each is whole.
+        if filled and _ARRAY.match(filled[0]) and (len(filled) == 1 or not filled[0].rstrip().endswith("]")):
+            return self._array(chain(head, lines), sides)
+        if header := table.find_header(head, self._fitting.names(), self.name):
+            mapper, body = self._fitting.for_table(header.names), chain(head[header.line :], lines)
+            return mapper, table.rows(header, body, self._decimal, mapper, self.name, sides)
+        return self._log(_decoded(chain(head, lines)))
+
+    def _typed_table(self, names: list[str], cells: Iterable[Any], sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
+        mapper = self._fitting.for_table(names)
+        return mapper, records.rows(Columns(names, mapper, self.name, sides), cells)
+
+    def _log(self, values: Values) -> tuple[Mapper, Values]:
+        keys: set[str] = set()
+        if self._fitting.optional:
+            values = list(values)
+            rows = (row for _, value in values for row in (value if isinstance(value, list) else [value]))
+            keys = {key for row in rows if isinstance(row, dict) for key in row}
+        return self._fitting.for_log(keys), values
+
+    def _array(self, lines: Iterable[str], sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
+        """A file that is one JSON array: the rows of a table if they all have the same keys, and otherwise events."""
+        text = io.StringIO()
+        for line in lines:
+            if text.write(line) and text.tell() > _LONGEST:
+                raise SetupError(f"{self.name} is one JSON array of over 64 MiB; save it as JSON Lines or CSV")
+        try:
+            rows = jiter.from_json(text.getvalue().encode(errors="surrogateescape"))
+        except ValueError as error:
+            raise SetupError(f"{self.name} starts as a JSON array, but is not JSON in UTF-8: {error}") from None
+        self._unit, options = "row", self._fitting.options
+        alike = all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows)
+        if rows and alike and not (options.preset or "rows" in options.prediction_fields):
+            return self._typed_table(list(rows[0]), ([row[key] for key in rows[0]] for row in rows), sides)
+        return self._log(enumerate(rows, 1))
 
     def _lines(self) -> Iterator[str]:
         data: Any = gzip.GzipFile(fileobj=self._raw) if self._raw.peek(2)[:2] == b"\x1f\x8b" else self._raw
         text = self.enter_context(io.TextIOWrapper(data, encoding="utf-8-sig", errors="surrogateescape"))
         blank = 0
         try:
-            while line := text.readline(limits.EVENT_BYTES + 1):
-                if len(line) > limits.EVENT_BYTES and not line.endswith("\n"):
-                    self._skip_line(text)
+            while line := text.readline(_LONGEST + 1):
+                if len(line) > _LONGEST:
+                    raise SetupError(f"{self.name} has a line of over 64 MiB; the limit for an event is 4 MiB")
+                if len(line) > limits.EVENT_BYTES + 1 and not _ARRAY.match(line):
                     line = table.OVERSIZED
                 blank = blank + 1 + len(line) // 100 if line.isspace() else 0
                 if blank > _BLANK:
@@ -102,8 +136,13 @@ class Source(ExitStack):
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise SetupError(f"{self.name} is a damaged gzip file: {error}") from None
 
-    def _skip_line(self, text: io.TextIOWrapper) -> None:
-        for _ in range(16):
-            if text.readline(limits.EVENT_BYTES)[-1:] in ("", "\n"):
-                return
-        raise SetupError(f"{self.name} has a line of over 64 MiB; the limit for an event is 4 MiB")
+
+def _decoded(lines: Iterable[str]) -> Values:
+    for number, line in enumerate(lines, 1):
+        if line == table.OVERSIZED:
+            yield number, Rejected(Reason.TOO_LARGE, "the line is longer than the limit of 4 MiB")
+        elif line.strip():
+            try:
+                yield number, decode(line.rstrip("\r\n").encode(errors="surrogateescape"))
+            except Rejected as error:
+                yield number, error

@@ -1,6 +1,7 @@
 """Tables as spreadsheets and data frames save them."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
@@ -13,6 +14,7 @@ from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError, show
 
 OVERSIZED = "\0"  # stands in for a line that is past the limit
+_JSON = re.compile(r"\s*(\[\s*)?\{")
 _SPAN = 200  # lines that one row may take
 _SAMPLE = 200_000  # characters to read ahead to learn the decimal mark
 csv.field_size_limit(limits.EVENT_BYTES)
@@ -31,7 +33,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Header | None:
     """The first line that names qhat's columns, whatever stands above it. None for an event log."""
     for number, line in enumerate(head, 1):
-        if line.lstrip().startswith("{"):
+        if _JSON.match(line):
             return None
         for delimiter in ",;\t|":
             names = _split(line, delimiter)
@@ -62,8 +64,12 @@ def rows(
     columns = Columns(header.names, mapper, file, sides)
     good = [cells for _, cells in sample if not isinstance(cells, Rejected)]
     numbers = Numbers(decimal, header.delimiter, columns.numeric_cells(good))
+    columns.drop_strays(good, numbers)
     for count, (number, cells) in enumerate(chain(sample, records), 1):
-        yield number, cells if isinstance(cells, Rejected) else columns.row(cells, numbers, count)
+        if isinstance(cells, Rejected):
+            yield number, cells
+        else:
+            yield number, (not "".join(cells).isascii() and columns.undecodable(cells)) or columns.row(cells, numbers, count)
 
 
 def _joined(lines: Iterator[tuple[int, str]], header: Header) -> Iterator[tuple[int, str]]:
@@ -110,7 +116,5 @@ def _records(header: Header, lines: Iterable[str]) -> Iterator[tuple[int, list[s
         cells = cells[1:] if row_names else cells
         if len(cells) < named or any(cells[width:]):
             yield number, Rejected(Reason.MALFORMED, f"the row has {len(cells)} cells, but the header has {width}")
-        elif not line.isascii() and any("\udc80" <= character <= "\udcff" for character in line):
-            yield number, Rejected(Reason.MALFORMED, "the row is not UTF-8 text; save the file as CSV UTF-8")
         else:
             yield number, cells

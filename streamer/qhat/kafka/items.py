@@ -11,7 +11,8 @@ from qhat.decode import decode, parts
 from qhat.kafka.client import BAD_HEADER, UNREADABLE
 from qhat.kafka.messages import Headers, Partition, Record
 from qhat.options import MappingOptions, RegistryOptions, TopicOptions
-from qhat.reading.mapping import Fields, Mapper, Pair
+from qhat.reading.mapping import Mapper, Pair
+from qhat.reading.paths import Fields
 from qhat.reading.times import seconds
 from qhat.settings import Settings
 from qhat_core import limits
@@ -50,7 +51,7 @@ class Decoder:
         self.filtered = 0  # messages, for the caller to collect
         self._count = 0  # rows in the present batch
         self._partition: Partition | None = None  # of the last record
-        self._mapper = Mapper(mapping)
+        self._mapper = Mapper(mapping, settings.model_configs())
         self._plain = self._mapper.plain
         self._roles = {
             name: (name in topics.predictions, name in topics.labels) for name in (*topics.predictions, *topics.labels)
@@ -88,6 +89,9 @@ class Decoder:
         origin = self._topic, self._number, record.offset
         try:
             headers = self._headers_to_keep(record) if record.headers else None
+            if record.value is None:  # a tombstone, such as follows each delete in a change log
+                self.filtered += 1
+                return []
             value = self._value(record.value)
             if not self._plain or type(value) is not dict:
                 pairs = self._mapper.pairs(

@@ -11,7 +11,6 @@ from qhat.kafka.messages import Message, Record
 from qhat_core import control
 from qhat_core.engine import Engine
 from qhat_core.errors import Rejected, SetupError, show
-from qhat_core.model import Model
 from qhat_core.report import report
 from qhat_core.scores import Event
 
@@ -61,10 +60,7 @@ def obey(records: Iterable[Record], engine: Engine, topic: str, shard: int) -> l
 
 
 def _apply(order: Order, engine: Engine, result: Result) -> None:
-    def named() -> list[Model]:
-        return [model for model in engine.models.values() if order.model in (model.name, model.identity.model)]
-
-    if not named():
+    if not (named := engine.named(order.model)):
         raise SetupError(f"there is no model {show(order.model)}, only {show(list(engine.models))}; set --model")
     if order.recent < 0:
         raise SetupError("recent cannot be negative")
@@ -72,14 +68,14 @@ def _apply(order: Order, engine: Engine, result: Result) -> None:
     if order.rows:
         rows: list[Event] = []
         for row in order.rows:  # a row that names no version or horizon is for each
-            for model in named():
+            for model in named:
                 tags = dict(zip(("model", "model_version", "horizon"), model.identity, strict=True))
                 if all(row.get(field) in (None, tags[field]) for field in ("model_version", "horizon")):
                     rows.append(row | tags)
         examples = engine.examples(rows, lambda _, error: refusals.append(error))
         if not examples:
             raise SetupError(f"the file has no usable row for this model{': ' + str(refusals[0]) if refusals else ''}")
-    for model in list(examples) or named():
+    for model in list(examples) or named:
         before = report(model).threshold
         if order.action == "recalibrate":
             control.recalibrate(model, order.recent, examples.get(model, ()))

@@ -16,7 +16,7 @@ from qhat.kafka.inputs import Inputs, Lane
 from qhat.kafka.items import Item, Origin, Refuse
 from qhat.kafka.messages import Message, Partition, Record
 from qhat.kafka.topics import Topics
-from qhat.reading.mapping import Fields
+from qhat.reading.paths import Fields
 from qhat.store.blocks import Cursor
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected

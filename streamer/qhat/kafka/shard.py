@@ -70,7 +70,7 @@ class Shard(ExitStack):
         self._sources = [self._orders, self._inputs]  # the last one is what the engine is served from
         self._router = None
         if topics.shards > 1:
-            slack = routing.slack(self._engine.join.config.max_wait)
+            slack = routing.slack(self._engine.join.max_wait)
             self._router = routing.Router(topics, number, slack)
             self._sources.append(self.enter_context(closing(routing.Routed(client, topics, number, slack, cursors))))
         self._thresholds = Thresholds(topics.thresholds, number)

@@ -14,9 +14,11 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
     named: dict[str, Any] = {}
     for reference in references.values():
         fastavro.parse_schema(json.loads(reference), named)
-    schema = fastavro.parse_schema(json.loads(text), named)
+    # Only a record keeps the types that it refers to, and a record of one field is written just as that field is.
+    wrapped = {"type": "record", "name": "_qhat_message", "fields": [{"name": "value", "type": json.loads(text)}]}
+    schema = fastavro.parse_schema(wrapped, named)
     _takes_bytes(schema, named, ())
-    return lambda payload: plain(fastavro.schemaless_reader(io.BytesIO(payload), schema))
+    return lambda payload: plain(fastavro.schemaless_reader(io.BytesIO(payload), schema))["value"]
 
 
 def _takes_bytes(schema: Any, named: Mapping[str, Any], inside: tuple[str, ...]) -> bool:

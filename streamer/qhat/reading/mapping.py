@@ -1,25 +1,32 @@
 """Finding qhat's fields in a message, by JMESPath expressions."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-import jmespath
-from jmespath.exceptions import JMESPathError
 from msgspec import Struct
 
 from qhat.decode import has_output, parts
 from qhat.options import MappingOptions
+from qhat.reading.paths import Fields, Paths
 from qhat.reading.presets import PRESETS
-from qhat.settings import refuse_unknown
+from qhat.reading.tensors import Expected
+from qhat.reading.unset import Sparse, as_sent
+from qhat.settings import ModelConfigs, refuse_unknown
 from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.config import require
-from qhat_core.errors import Reason, Rejected, SetupError, show
+from qhat_core.errors import Reason, Rejected, show
 from qhat_core.scores import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
 from qhat_core.values import name
 
-Fields = dict[str, Any]
+log = logging.getLogger("qhat")
 _PREDICTION = NAME_FIELDS | OUTPUT_FIELDS
+_AMBIGUOUS = (
+    "a proto3 message cannot show whether its label is 0 or unset, and this source carries predictions too; "
+    "make the label and the output optional in the schema, or tell labels apart with where in label_fields"
+)
 _LABEL = frozenset(("id", "model", "horizon", "label"))
 _IN_ANSWERS = EVENT_FIELDS - {"group"} - OUTPUT_FIELDS | {
     "set",
@@ -42,6 +49,7 @@ class Pair(Struct, array_like=True, gc=False):
     predicted_at: Any = None
     labelled_at: Any = None
     kept: Fields | None = None  # to pass through to the answer
+    label_origin: str | None = None  # where the label stands, if it was brought from another file
 
 
 class Cells(dict[str, Any]):
@@ -54,42 +62,7 @@ class Cells(dict[str, Any]):
         raise NotImplementedError
 
 
-class _Paths:
-    def __init__(self, paths: Mapping[str, str], setting: str) -> None:
-        self.compiled = {}
-        for field, path in paths.items():
-            try:
-                self.compiled[field] = jmespath.compile(path or "`null`")
-            except JMESPathError:
-                raise SetupError(f"{field} in {setting} is not a JMESPath expression: {path!r}") from None
-
-    def find(self, field: str, context: Fields) -> Any:
-        try:
-            return self.compiled[field].search(context)
-        except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise Rejected(Reason.BAD_FIELD, f"the path for {field} cannot be followed: {str(error)[:200]}") from None
-
-    def bare(self) -> dict[str, str]:
-        """The fields whose expression is just a name."""
-        return {field: path.parsed["value"] for field, path in self.compiled.items() if path.parsed["type"] == "field"}
-
-    def names(self, fields: frozenset[str] | None = None) -> set[str]:
-        """The names that the expressions look up."""
-
-        def walk(node: Any) -> Iterator[str]:
-            if isinstance(node, dict):
-                yield from [node["value"]] if node["type"] == "field" else ()
-                yield from (found for child in node["children"] for found in walk(child))
-
-        return {
-            found
-            for field, path in self.compiled.items()
-            if fields is None or field in fields
-            for found in walk(path.parsed)
-        }
-
-
-class _Side(_Paths):
+class _Side(Paths):
     """How to read predictions, or how to read labels."""
 
     def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str]) -> None:
@@ -113,12 +86,24 @@ class _Side(_Paths):
             raise Rejected(Reason.MALFORMED, f"the path for rows must give a list, not {show(rows)}")
         if len(rows) > limits.ROWS:
             raise Rejected(Reason.TOO_LARGE, f"the message has more than the limit of {limits.ROWS:,} rows")
-        found = [_context(row, {**about, "_row": row, "_index": index}) for index, row in enumerate(rows)]
+        first = about.get("_index", 0) if rows and rows[0] is value else 0  # in a file, a row is a message too
+        found = [_context(row, {**about, "_row": row, "_index": index}) for index, row in enumerate(rows, first)]
         return [each for each in found if "where" not in self.compiled or self.find("where", each)]
 
     def event(self, context: Fields) -> Fields:
         event = {field: context[field] for field in self._unmapped if field in context}
         return event | {field: self.find(field, context) for field in sorted(self._mapped)}
+
+    def sent(self, context: Fields) -> Fields:
+        """As `event`, with None for what a proto3 message did not send."""
+        row = context["_row"]
+        about = {key: value for key, value in context.items() if key not in row}
+        context = as_sent(row) | about | {"_row": as_sent(row), "_value": as_sent(about["_value"])}
+        event = {field: context.get(field) for field in self._unmapped}
+        for field in self._mapped:
+            with suppress(Rejected):  # a function may not take null
+                event[field] = self.find(field, context)
+        return event
 
     def time(self, context: Fields | None, column: Any) -> Any:
         """None if the source has no such times at all, and an empty text if only this row has none."""
@@ -141,12 +126,14 @@ def _context(row: Any, about: Fields) -> Fields:
 
 
 class Mapper:
-    def __init__(self, options: MappingOptions) -> None:
+    def __init__(self, options: MappingOptions, models: ModelConfigs) -> None:
+        self.models = models
+        self._warned = False
         for field in options.keep_fields:
             require(field not in _IN_ANSWERS, f"keep_fields cannot pass through {field}, which answers have already")
         self.predictions = _Side(options.prediction_fields, "prediction_fields", _PREDICTION)
         self.labels = _Side(options.label_fields, "label_fields", _LABEL)
-        self._keep = _Paths(options.keep_fields, "keep_fields")
+        self._keep = Paths(options.keep_fields, "keep_fields")
         self._preset = PRESETS[options.preset] if options.preset else None
         self._renamed, self._new_names = Classes(options.rename_labels), list(options.rename_labels.values())
         self.plain = not (
@@ -159,6 +146,9 @@ class Mapper:
 
     def names(self) -> set[str]:
         return self.predictions.names() | self.labels.names() | self._keep.names()
+
+    def _expected(self, model: Any) -> Expected:
+        return Expected(self.models.of(model).classes, OUTPUT_FIELDS.intersection(self.predictions.compiled))
 
     def computed(self) -> set[str]:
         """The names that are tested, computed with or passed on, for which a table's text will not do."""
@@ -183,7 +173,7 @@ class Mapper:
             given = None
             if self._preset:
                 own_label = labels and isinstance(value, dict) and "label" in value
-                given = [] if own_label else self._preset(value, about.get("_headers", {}))
+                given = [] if own_label else self._preset(value, about.get("_headers", {}), self._expected)
             for context in self.predictions.contexts(value, about, given):
                 rows[id(context["_row"]), context["_index"]] = [context, None]
         for context in self.labels.contexts(value, about) if labels and not (self._preset and rows) else ():
@@ -220,6 +210,8 @@ class Mapper:
                 event[field] = (pair.prediction or {}).get(field)
             event["label"] = self._rename(event["label"])
             pair.label = cells.typed(event, pair.prediction) if cells else event
+        if isinstance(row, Sparse):
+            self._drop_unset(pair, of_prediction, of_label)
         if pair.prediction is None and (pair.label is None or (cells and pair.label.get("id") == cells.get("_number"))):
             wanted = (
                 "label"
@@ -231,6 +223,33 @@ class Mapper:
             held = [key for key in row if key != "_number"] if isinstance(row, dict) else row
             raise Rejected(Reason.MALFORMED, f"the row has no {wanted}, only {show(held)}")
         return pair
+
+    def _drop_unset(self, pair: Pair, of_prediction: Fields | None, of_label: Fields | None) -> None:
+        """Take out of a proto3 row the defaults that can only mean "unset", and never make up a label."""
+        for event in filter(None, (pair.prediction, pair.label)):
+            event.update({field: None for field in NAME_FIELDS if event.get(field) == ""})
+        if pair.label is not None and pair.label["label"] == "":
+            pair.label = None
+        if of_prediction is None:
+            return
+        sent = self.predictions.sent(of_prediction)
+        if pair.prediction is not None:
+            banded = sent.get("prediction") is None or sent.get("lower") is not None or sent.get("upper") is not None
+            for field in ("sigma",) if banded else ("sigma", "lower", "upper"):
+                if sent.get(field) is None:
+                    pair.prediction.pop(field, None)
+        if pair.prediction is None or pair.label is None or of_label is None or "where" in self.labels.compiled:
+            return
+        labelled, predicted = self.labels.sent(of_label).get("label") is not None, has_output(sent)
+        if not (labelled or predicted or "where" in self.predictions.compiled):
+            raise Rejected(Reason.MALFORMED, _AMBIGUOUS)
+        if not labelled:
+            pair.label = None
+            if not self._warned:
+                log.warning("labels of 0 may be passed over: %s", _AMBIGUOUS)
+                self._warned = True
+        elif not predicted and "where" not in self.predictions.compiled:
+            pair.prediction = None
 
     def _rename(self, label: Any) -> Any:
         if not self._new_names or isinstance(label, dict):

@@ -10,6 +10,7 @@ import fastavro
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
 from qhat.reading.plain import plain
+from qhat.reading.unset import Sparse
 
 
 def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
@@ -57,7 +58,7 @@ def _fields(message: Any) -> Any:
             if hasattr(message, "value")
             else json_format.MessageToDict(message)
         )
-    found: dict[str, Any] = {}
+    found, sent = Sparse(), {field.name for field, _ in message.ListFields()}
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
@@ -67,6 +68,7 @@ def _fields(message: Any) -> Any:
                 found[field.name] = [_value(field, each) for each in value]
         elif not field.has_presence or message.HasField(field.name):
             found[field.name] = _value(field, value)
+    found.unset = frozenset(found.keys() - sent)
     return found
 
 

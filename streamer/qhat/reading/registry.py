@@ -17,6 +17,7 @@ from qhat_core.errors import Reason, Rejected, SetupError
 
 Reader = Callable[[bytes], Any]
 _NO_SUCH_SCHEMA = 40403
+_BINARY = "serialized"  # the form of a Protobuf schema that needs no compiler. Asked of others, registries can fail.
 _DOUBT = 10.0  # seconds for which an id that the registry does not know is not asked for again
 
 for _name in ("httpx", "httpx2"):
@@ -36,7 +37,8 @@ class Registry:
         if options.registry_ca_file:
             config["ssl.ca.location"] = options.registry_ca_file
         try:
-            self._client = SchemaRegistryClient(config)
+            # A client remembers a schema by its id alone, so each form of schema needs its own.
+            self._clients = {form: SchemaRegistryClient(config) for form in (None, _BINARY)}
         except OSError as error:
             raise SetupError(f"cannot use {options.registry_ca_file} as registry_ca_file: {error.strerror}") from None
         self._readers: dict[int, Reader] = {}
@@ -67,28 +69,30 @@ class Registry:
         raise Rejected(Reason.MALFORMED, words)
 
     def _build(self, id: int) -> Reader:
-        schema = self._ask(lambda: self._client.get_schema(id, fmt="serialized"))
+        schema, form = self._ask(lambda: self._clients[None].get_schema(id)), None
         if schema.schema_type == "JSON":
             return decode
-        references = self._references(schema, {})
+        if schema.schema_type == "PROTOBUF":
+            schema, form = self._ask(lambda: self._clients[_BINARY].get_schema(id, fmt=_BINARY)), _BINARY
+        references = self._references(schema, form, {})
         try:
             return (protobuf if schema.schema_type == "PROTOBUF" else avro).reader(schema.schema_str or "", references)  # type: ignore[no-any-return]
         except Exception as error:
             raise Rejected(Reason.MALFORMED, str(error)[:200]) from None
 
-    def _references(self, schema: Schema, found: dict[str, str]) -> dict[str, str]:
+    def _references(self, schema: Schema, form: str | None, found: dict[str, str]) -> dict[str, str]:
         """The text of every schema that this one refers to, by name, each after those that it needs."""
         for each in schema.references or ():
             if each.name and each.name not in found:
                 found[each.name] = ""
-                inner = self._ask(partial(self._version, each))
-                self._references(inner, found)
+                inner = self._ask(partial(self._version, each, form))
+                self._references(inner, form, found)
                 del found[each.name]
                 found[each.name] = inner.schema_str or ""
         return found
 
-    def _version(self, reference: Any) -> Schema:
-        return self._client.get_version(reference.subject, reference.version, True, "serialized").schema
+    def _version(self, reference: Any, form: str | None) -> Schema:
+        return self._clients[form].get_version(reference.subject, reference.version, True, form).schema
 
     def _ask(self, call: Callable[[], Schema]) -> Schema:
         try:

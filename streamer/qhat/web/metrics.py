@@ -58,6 +58,7 @@ def _uncalibrated(report: Report) -> int | None:
 PER_MODEL: list[Spec[Report]] = [
     Spec(COUNTER, "predictions", "Predictions answered, repeats aside.", lambda r: r.totals.predictions),
     Spec(COUNTER, "labels", "Labels joined to a prediction.", lambda r: r.totals.coverage.labels),
+    Spec(COUNTER, "reported_labels", "Labels that found a prediction, counted as they come.", lambda r: r.totals.reported_labels),
     Spec(COUNTER, "misses", "Joined labels that the issued answer did not hold.", lambda r: r.totals.coverage.misses),
     Spec(GAUGE, "coverage", "Share of the last 1,000 labels that were covered.", lambda r: r.totals.coverage.lately),
     Spec(GAUGE, "target_coverage", "One minus alpha.", lambda r: r.target),
@@ -69,7 +70,7 @@ PER_MODEL: list[Spec[Report]] = [
         lambda r: r.threshold is None and not r.unreachable,
     ),
     Spec(HISTOGRAM, "set_size", "Classes in a set, or the width of a bounded interval.", lambda r: r.totals.sizes),
-    Spec(COUNTER, "empty_sets", "Answers of size 0.", lambda r: r.totals.sizes.counts[0]),
+    Spec(COUNTER, "empty_sets", "Answers that hold nothing.", lambda r: r.totals.empty),
     Spec(COUNTER, "warming_up_answers", "Answers given while warming up.", lambda r: r.totals.warming_up),
     Spec(GAUGE, "pending_predictions", "Predictions that wait for a label.", lambda r: r.totals.pending),
     Spec(COUNTER, "expired_predictions", "Predictions whose label did not come in time.", lambda r: r.totals.expired),
