@@ -3,6 +3,7 @@
 FROM python:3.12 AS build
 COPY pyproject.toml README.md /source/
 COPY deploy/compile.py /source/deploy/
+COPY docs/runbook.md /source/docs/
 COPY core /source/core
 COPY streamer /source/streamer
 RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[confluent,registry]"

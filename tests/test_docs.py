@@ -27,7 +27,10 @@ def test_every_setting_is_documented():
 
 def test_every_metric_is_documented():
     specs = (*metrics.PER_MODEL, *metrics.PER_CLASSIFIER, *metrics.PER_SHARD)
-    assert [spec.name for spec in specs if f"`qhat_{spec.name}" not in PAGES["metrics.md"]] == []
+    assert {f"qhat_{spec.name}" + "_total" * (spec.kind is metrics.COUNTER) for spec in specs} | {
+        "qhat_ready",
+        "qhat_shards",
+    } == set(re.findall(r"`(qhat_\w+)[`{]", PAGES["metrics.md"]))
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -54,7 +54,11 @@ def report(model: Model) -> Report:
         threshold=shown(overall.offer(model.clock())),
         unreachable=unreachable,
         frozen=model.frozen is not None,
-        thresholds={key.partition(":")[2]: shown(each.offer(model.clock(key))) for key, each in model.strata.calibrators.items() if key},
+        thresholds={
+            key.partition(":")[2]: shown(each.offer(model.clock(key)))
+            for key, each in model.strata.calibrators.items()
+            if key
+        },
         temperature=model.config.temperature if classifier else None,
         window=len(overall.window),
         capacity=overall.window.capacity,

@@ -67,7 +67,9 @@ class Strata:
             calibrator.age(now, self.config.window_age)
         return calibrator.offer(tick)
 
-    def learn(self, stratum: str, score: float, time: float, turn: int, tick: int, late: int, covered: bool | None) -> None:
+    def learn(
+        self, stratum: str, score: float, time: float, turn: int, tick: int, late: int, covered: bool | None
+    ) -> None:
         calibrator = self.get(stratum) if stratum else self.overall
         calibrator.learn(score, time, turn, tick, late, covered)
         if self.shadows:

@@ -1,4 +1,5 @@
-# Alerts on qhat. docs/runbook.md says what to do about each, and rules_test.yml tests them.
+# Alerts on qhat, which rules_test.yml tests. Each links to the runbook that qhat serves on its metrics port.
+# If those on call reach qhat at another address than 127.0.0.1:9464, replace it throughout.
 groups:
   - name: qhat-coverage
     rules:
@@ -62,7 +63,7 @@ groups:
         annotations:
           summary: Answers miss the truth more often than promised.
           description: "Model {{ $labels.model }} has covered {{ $value | humanizePercentage }} of its labels."
-          runbook_url: docs/runbook.md#qhatcoveragedrop
+          runbook_url: http://127.0.0.1:9464/runbook#qhatcoveragedrop
 
   - name: qhat-warnings
     rules:
@@ -73,7 +74,7 @@ groups:
         annotations:
           summary: Labelled scores have moved from the reference period.
           description: "Model {{ $labels.model }} is doing better or worse than it did, whatever its coverage."
-          runbook_url: docs/runbook.md#qhatscoredrift
+          runbook_url: http://127.0.0.1:9464/runbook#qhatscoredrift
 
       - alert: QhatOutputDrift
         expr: max by (namespace, job, model) (qhat_alarm_active{kind="output_drift"}) == 1
@@ -82,7 +83,7 @@ groups:
         annotations:
           summary: Model outputs have moved from the reference period.
           description: "The confidence, class mix or predicted values of model {{ $labels.model }} have changed."
-          runbook_url: docs/runbook.md#qhatoutputdrift
+          runbook_url: http://127.0.0.1:9464/runbook#qhatoutputdrift
 
       - alert: QhatAnswersGrowing
         expr: avg by (namespace, job, model) (qhat_size_ratio) > 1.5
@@ -91,7 +92,7 @@ groups:
         annotations:
           summary: Sets or intervals have grown.
           description: "Answers of model {{ $labels.model }} are {{ $value | humanize }} times their size in the reference period."
-          runbook_url: docs/runbook.md#qhatanswersgrowing
+          runbook_url: http://127.0.0.1:9464/runbook#qhatanswersgrowing
 
       - alert: QhatClassUndercovered
         expr: |
@@ -108,21 +109,30 @@ groups:
         annotations:
           summary: One class is missed over twice as often as alpha.
           description: "Class {{ $labels.class }} of model {{ $labels.model }} was missed {{ $value | humanize }} times in a day."
-          runbook_url: docs/runbook.md#qhatclassundercovered
+          runbook_url: http://127.0.0.1:9464/runbook#qhatclassundercovered
 
+      # Under default_label, qhat_labels_total counts silences too, and a reported label only at its deadline.
+      - record: shard:qhat_reported_labels_total:max
+        expr: |
+          max by (namespace, job, model, shard) (
+            qhat_reported_labels_total or qhat_labels_total - qhat_default_labels_total or qhat_labels_total
+          )
       - alert: QhatLabelsStopped
         expr: |
           sum by (namespace, job, model) (increase(qhat_predictions_total[30m])) > 0
           and (
             # A stream that has labels in most half hours has had none for one,
             (
-              sum by (namespace, job, model) (increase(qhat_labels_total[30m])) == 0
-              and avg_over_time((sum by (namespace, job, model) (increase(qhat_labels_total[30m])) > bool 0)[3d:30m]) > 0.8
+              sum without (shard) (increase(shard:qhat_reported_labels_total:max[30m])) == 0
+              and avg_over_time((sum without (shard) (increase(shard:qhat_reported_labels_total:max[30m])) > bool 0)[3d:30m]) > 0.8
             )
             # or any stream has had none for longer than a nightly batch explains.
             or (
-              sum by (namespace, job, model) (increase(qhat_labels_total[26h])) == 0
-              and sum by (namespace, job, model) (qhat_labels_total offset 26h) > 0
+              sum without (shard) (increase(shard:qhat_reported_labels_total:max[26h])) == 0
+              and (
+                sum without (shard) (shard:qhat_reported_labels_total:max offset 26h) > 0
+                or sum by (namespace, job, model) (qhat_labels_total offset 26h) > 0
+              )
             )
           )
         for: 10m
@@ -130,7 +140,7 @@ groups:
         annotations:
           summary: Predictions come, but labels have stopped.
           description: "Coverage of model {{ $labels.model }} is unknown, and its threshold is growing stale."
-          runbook_url: docs/runbook.md#qhatlabelsstopped
+          runbook_url: http://127.0.0.1:9464/runbook#qhatlabelsstopped
 
       - alert: QhatLabelsUnmatched
         expr: |
@@ -141,7 +151,7 @@ groups:
         annotations:
           summary: Labels find no prediction.
           description: "{{ $value | humanize }} labels in the last hour have found no prediction."
-          runbook_url: docs/runbook.md#qhatlabelsunmatched
+          runbook_url: http://127.0.0.1:9464/runbook#qhatlabelsunmatched
 
       - alert: QhatRejects
         expr: |
@@ -152,7 +162,7 @@ groups:
         annotations:
           summary: Over 1% of events are rejected.
           description: "{{ $value | humanize }} events went to the dead-letter topic in 15 minutes."
-          runbook_url: docs/runbook.md#qhatrejects
+          runbook_url: http://127.0.0.1:9464/runbook#qhatrejects
 
       - alert: QhatStuckWarmingUp
         expr: |
@@ -163,7 +173,7 @@ groups:
         annotations:
           summary: A model still has too few labels for a threshold.
           description: "Model {{ $labels.model }} answers with every class, or an unbounded interval."
-          runbook_url: docs/runbook.md#qhatstuckwarmingup
+          runbook_url: http://127.0.0.1:9464/runbook#qhatstuckwarmingup
 
       - alert: QhatConsumerLag
         expr: |
@@ -176,17 +186,39 @@ groups:
         annotations:
           summary: qhat is over five minutes behind its input.
           description: "{{ $value | humanize }} messages wait to be read."
-          runbook_url: docs/runbook.md#qhatconsumerlag
+          runbook_url: http://127.0.0.1:9464/runbook#qhatconsumerlag
 
+      - alert: QhatInputHeld
+        expr: sum by (namespace, job, topic) (qhat_held_input) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A producer's open transaction holds the input up.
+          description: "{{ $value | humanize }} messages of topic {{ $labels.topic }} cannot be read until it ends."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatinputheld
+
+      # Against the shard's last total from before the hour, whichever process exported that.
+      - record: shard:qhat_lost_input_total:max
+        expr: max by (namespace, job, shard) (qhat_lost_input_total)
       - alert: QhatInputLost
         expr: |
-          sum by (namespace, job) (increase(qhat_lost_input_total[1h])) > 0
-          or sum by (namespace, job) (qhat_lost_input_total unless qhat_lost_input_total offset 1h) > 0
+          sum without (shard) (
+            shard:qhat_lost_input_total:max
+              > (last_over_time(shard:qhat_lost_input_total:max[7d] offset 1h) or 0 * shard:qhat_lost_input_total:max)
+          )
         labels: {severity: warning}
         annotations:
           summary: Kafka deleted input before qhat read it.
           description: "Some predictions got no answer, or some labels were not learned."
-          runbook_url: docs/runbook.md#qhatinputlost
+          runbook_url: http://127.0.0.1:9464/runbook#qhatinputlost
+
+      - alert: QhatStateLost
+        expr: time() - max by (namespace, job) (qhat_state_lost_timestamp_seconds) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: qhat's stored state is gone.
+          description: "Job {{ $labels.job }} has lost its pending predictions, calibration and totals, and has started afresh."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatstatelost
 
       - alert: QhatDown
         expr: |
@@ -198,13 +230,15 @@ groups:
         annotations:
           summary: qhat is down, paused, or not serving every shard.
           description: "Some predictions of job {{ $labels.job }} may be getting no answer."
-          runbook_url: docs/runbook.md#qhatdown
+          runbook_url: http://127.0.0.1:9464/runbook#qhatdown
 
       - alert: QhatAbsent
-        expr: absent(qhat_ready)
+        expr: |
+          max by (namespace, job) (max_over_time(qhat_ready[1d])) unless on (namespace, job) (qhat_ready or up{job=~".*qhat.*"})
+          or absent(qhat_ready) unless on () max_over_time(qhat_ready[1d])
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Prometheus sees no qhat at all.
-          description: "No target exports qhat_ready, so none of the other alerts can fire."
-          runbook_url: docs/runbook.md#qhatabsent
+          summary: Prometheus no longer sees a deployment of qhat, or sees none at all.
+          description: "No target{{ with $labels.job }} of job {{ . }}{{ end }} exports qhat_ready, so none of the other alerts can fire."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatabsent

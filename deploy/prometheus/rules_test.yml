@@ -168,3 +168,63 @@ tests:
       - expr: count(ALERTS{alertname="QhatAbsent", alertstate="firing"})
         eval_time: 45m
         exp_samples: [{labels: '{}', value: 1}]
+  # With default_label, silences keep qhat_labels_total rising after the feed has died.
+  - name: QhatLabelsStopped
+    interval: 1m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+10x600}
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+10x600}
+      - {series: 'qhat_reported_labels_total{job="qhat",model="m",shard="0"}', values: 0+1x480 480+0x120}
+    alert_rule_test:
+      - {alertname: QhatLabelsStopped, eval_time: 8h, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatLabelsStopped", alertstate="firing"})
+        eval_time: 9h
+        exp_samples: [{labels: '{}', value: 1}]
+  # An old loss is not news when its shard moves to another process, with a gap between them.
+  - name: QhatInputLost
+    interval: 1m
+    input_series:
+      - {series: 'qhat_lost_input_total{job="qhat",shard="0",instance="a"}', values: 7+0x120 stale}
+      - {series: 'qhat_lost_input_total{job="qhat",shard="0",instance="b"}', values: _x130 7+0x90 9+0x30}
+    alert_rule_test:
+      - {alertname: QhatInputLost, eval_time: 135m, exp_alerts: []}
+      - {alertname: QhatInputLost, eval_time: 185m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatInputLost", alertstate="firing"})
+        eval_time: 230m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatInputHeld
+    interval: 1m
+    input_series:
+      - {series: 'qhat_held_input{job="qhat",shard="0",topic="p",partition="0"}', values: 0+0x10 9 9 0+0x17 5000+0x30}
+    alert_rule_test:
+      - {alertname: QhatInputHeld, eval_time: 12m, exp_alerts: []}
+      - {alertname: QhatInputHeld, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatInputHeld", alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatStateLost
+    interval: 1m
+    input_series:
+      - {series: 'qhat_state_lost_timestamp_seconds{job="qhat",shard="0"}', values: _x30 1800+0x120}
+    alert_rule_test:
+      - {alertname: QhatStateLost, eval_time: 20m, exp_alerts: []}
+      - {alertname: QhatStateLost, eval_time: 100m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatStateLost", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{}', value: 1}]
+  # One of two deployments loses all its pods.
+  - name: QhatAbsent
+    interval: 1m
+    input_series:
+      - {series: 'qhat_ready{job="qhat-a"}', values: 1+0x30 stale}
+      - {series: 'qhat_ready{job="qhat-b"}', values: 1+0x60}
+    alert_rule_test:
+      - {alertname: QhatAbsent, eval_time: 30m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatAbsent", alertstate="firing"})
+        eval_time: 45m
+        exp_samples: [{labels: '{}', value: 1}]

@@ -109,7 +109,13 @@ class Monitor:
         engine, listed, probs = self._engine, _listed("id", ids), columns.get("probs")
         engine.advance(self._clock())
         known = engine.models.get(base := model or engine.join.config.model)
-        plain = known and known.base == base and len(columns) == 1 and type(probs) is np.ndarray and probs.shape[:1] == (len(listed),)
+        plain = (
+            known
+            and known.base == base
+            and len(columns) == 1
+            and type(probs) is np.ndarray
+            and probs.shape[:1] == (len(listed),)
+        )
         answers: list[Any] = []
         errors: dict[int, Rejected] = {}
         if known and plain and (outputs := known.score.read_many(np.asarray(probs))):

@@ -116,3 +116,52 @@ def test_the_first_usable_early_label_stands(first, rejected, duplicates):
     totals = monitor.totals
     assert (totals.rejected, totals.duplicate_labels, totals.early_labels) == (rejected, duplicates, 0)
     assert monitor.report().threshold == (5 if rejected else 7)
+
+
+def test_the_labels_that_wait_under_one_id_are_bounded():
+    monitor = rolling(max_pending=10)
+    for horizon in range(1500):
+        monitor.learn_one("a", 1, horizon=horizon)
+    assert (monitor.totals.early_labels, monitor.totals.unmatched_labels) == (10, 1490)
+    monitor.predict_one("a", prediction=0, horizon=1499)
+    assert counts(monitor, "default+1499") == (1, 0)
+
+
+def test_a_rejected_event_leaves_no_class_behind():
+    monitor = rolling()
+    monitor.predict_one("a", probs={"cat": 0.5, "dog": 0.5})
+    with pytest.raises(Rejected, match="already predicted"):
+        monitor.predict_one("a", probs={"Cat": 0.5, "fox": 0.5})
+    monitor.learn_one("a", "Cat")
+    assert counts(monitor) == (1, 0)
+    assert monitor.predict_one("b", probs={"Cat": 0.75, "fox": 0.25}).set == ["Cat", "fox"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"model": "eta+1"}, {"model": "eta", "horizon": 1}),
+        ({"model": "eta@1"}, {"model": "eta", "model_version": 1}),
+        ({"model": "eta", "model_version": "1+2"}, {"model": "eta", "model_version": 1, "horizon": 2}),
+        ({"model": '"eta+1"'}, {"model": "eta+1"}),
+    ],
+)
+@pytest.mark.parametrize("swap", [1, -1])
+def test_names_that_look_alike_are_models_apart(one, other, swap):
+    one, other = (one, other)[::swap]
+    monitor = teach(rolling(), residuals([1] * 19, **one))
+    assert [monitor.predict_one("x", prediction=0, **each).qhat for each in (one, other)] == [1, None]
+
+
+def test_a_model_is_reported_under_its_own_name():
+    assert teach(rolling(), residuals([1] * 19, model="fraud@prod")).report("fraud@prod").threshold == 1
+
+
+def test_the_wait_is_90_days_but_a_week_for_a_default_label():
+    for settings, days in (({}, 90), ({"default_label": 0}, 7), ({"max_wait": "3d"}, 3)):
+        monitor = rolling(clock=(clock := Clock()), **settings)
+        pending = []
+        for clock.now in (0, days * 86400, days * 86400 + 1):
+            monitor.predict_one(clock.now, prediction=0)
+            pending.append(monitor.report().totals.pending)
+        assert pending == [1, 2, 2]

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
-from qhat import Monitor, SetupError
+from qhat import Monitor, Rejected, SetupError
 from tests.helpers import Clock, residuals, rolling, teach, tolerance
 
 
@@ -120,3 +120,30 @@ def test_published_digits_example():
         0.965,
         1.27,
     )
+
+
+def test_a_point_is_not_an_empty_interval(replay):
+    summary, answers, _ = replay("prediction,label\n" + "".join(f"{i},{i}\n" for i in range(20)))
+    assert (answers[-1]["interval"], summary["empty"]) == ([19, 19], 0)
+    assert replay("lower,upper,label\n" + "0,4,2\n" * 19 + "4,6,5\n")[0]["empty"] == 1
+
+
+@pytest.mark.parametrize("delay", [0, 20])
+def test_a_rare_group_is_answered_as_in_a_model_of_its_own(delay):
+    random, n = np.random.default_rng(0), 600
+    labels = (random.normal(size=n) * (2 + np.sin(np.arange(n) / 30))).tolist()
+    shared, alone, answers = Monitor(by="group"), Monitor(), ([], [])
+    for i in range(n):
+        teach(shared, residuals([1] * 29, group="common"), f"{i}-")
+        for monitor, found in zip((shared, alone), answers, strict=True):
+            found.append(monitor.predict_one(i, prediction=0, group="rare").qhat)
+            if i >= delay:
+                monitor.learn_one(i - delay, labels[i - delay])
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize("output", [{"prediction": 1}, {"prediction": 1, "sigma": 1}, {"lower": 0, "upper": 1}])
+def test_a_model_with_classes_gets_no_interval(output):
+    with pytest.raises(Rejected, match="must give probabilities"):
+        Monitor(classes=[0, 1, 2]).predict_one(1, **output)
+    assert Monitor(classes=[0, 1], models={"eta": {"classes": []}}).predict_one(1, model="eta", **output).interval

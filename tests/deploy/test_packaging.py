@@ -11,7 +11,7 @@ import yaml
 from qhat import options, settings
 from qhat_core.config import ModelConfig
 from tests.conftest import program
-from tests.deploy.test_rules import GROUPS, ROOT, RULES, promtool
+from tests.deploy.test_rules import ROOT, RULES, promtool
 
 COMPOSE, CHART = ROOT / "deploy/compose", ROOT / "deploy/helm/qhat"
 VALUES = {
@@ -25,6 +25,9 @@ VALUES = {
         "labels": "l",
         "output": "o",
         "shards": 2,
+        "classes": [0, 1],
+        "default_label": 0,
+        "rename_labels": {"a.b": 1},
         "models": {"eta": {"window": 2000000, "alpha": 0.05}},
     },
 }
@@ -66,12 +69,25 @@ def test_the_chart_fits_the_kubernetes_schemas_and_carries_the_rules(tmp_path):
     objects = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
     for kind in ("ConfigMap", "Deployment", "Service"):
         kubernetes_validate.validate(objects[kind], kubernetes_validate.utils.latest_version(), strict=True)
-    assert objects["PrometheusRule"]["spec"] == {"groups": GROUPS}
+    in_cluster = RULES.read_text().replace("127.0.0.1:9464/runbook", "shop-qhat.default.svc:9464/runbook")
+    assert objects["PrometheusRule"]["spec"] == yaml.safe_load(in_cluster)
+    linked = run(
+        program("helm"),
+        "template",
+        CHART,
+        "-f",
+        tmp_path / "values.yaml",
+        "--set=prometheusRule.runbookUrl=https://wiki/q",
+    )
+    assert "runbook_url: https://wiki/q#qhatdown" in linked
     assert objects["PrometheusRule"]["metadata"]["labels"]["release"] == "monitoring"
     assert objects["ServiceMonitor"]["spec"]["selector"]["matchLabels"] == objects["Service"]["metadata"]["labels"]
     (tmp_path / "qhat.toml").write_text(objects["ConfigMap"]["data"]["qhat.toml"])
     loaded = settings.load({"config": str(tmp_path / "qhat.toml")}, {})
     assert (loaded.get(options.RunOptions).shards, loaded.per_model(ModelConfig)["eta"].window) == (2, 2_000_000)
+    config = loaded.get(ModelConfig)
+    assert (config.classes, config.default_label) == (("0", "1"), "0")
+    assert loaded.get(options.MappingOptions).rename_labels == {"a.b": "1"}
     with pytest.raises(AssertionError, match="would land in a ConfigMap"):
         run(
             program("helm"),

@@ -1,11 +1,16 @@
 import re
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import yaml
 
+from qhat.options import RunOptions
+from qhat.web.board import Board
+from qhat.web.server import serve
 from tests.conftest import program
+from tests.streamer.test_web import get
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy/prometheus/rules.yml"
@@ -28,8 +33,11 @@ def test_every_alert_is_silent_and_then_fires():
 def test_every_alert_has_a_runbook_entry():
     entries = re.findall(r"^## (\w+)", (ROOT / "docs/runbook.md").read_text(), re.M)
     assert entries == [rule["alert"] for rule in ALERTS]
-    for rule in ALERTS:
-        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{rule['alert'].lower()}"
+    with serve("127.0.0.1:0", Board()) as port:
+        for rule in ALERTS:
+            link = urlsplit(rule["annotations"]["runbook_url"])
+            assert link.netloc == RunOptions().metrics
+            assert f'<h2 id="{link.fragment}">{rule["alert"]}<' in get(port, link.path)[1]
 
 
 def traffic(model, per_step, miss_rates, target=0.9, shards=1):

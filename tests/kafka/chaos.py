@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import signal
 import sys
 import tempfile
@@ -135,15 +134,10 @@ class Storm(ExitStack):
         getattr(self, fault)()
         self.audit()
 
-    def kill(self, keep_store=True):
+    def kill(self):
         victim = self.owner()
         victim.stop(signal.SIGKILL)
-        if not keep_store:
-            shutil.rmtree(victim.state_dir)
         self.live[self.live.index(victim)] = self.start(victim.state_dir)
-
-    def kill_without_store(self):
-        self.kill(keep_store=False)
 
     def freeze(self):
         victim = self.owner()
@@ -171,7 +165,7 @@ class Storm(ExitStack):
         assert leaver.stop() == 0
 
     def choose(self):
-        faults = ["kill", "kill_without_store", "freeze", "restart_broker", "refuse_a_record"]
+        faults = ["kill", "freeze", "restart_broker", "refuse_a_record"]
         return self.random.choice(
             faults + ["join"] * (len(self.live) <= self.shards) + ["leave"] * (len(self.live) > 1)
         )

@@ -28,7 +28,14 @@ class Handler(BaseHTTPRequestHandler):
             for each in self.server.schemas
             if (str(each["id"]) == third if kind == "schemas" else each["subject"] == second)
         ]
-        if self.server.failing:
+        binary = "format=serialized" in self.path
+        if (
+            not self.server.failing and found and binary != (found[0].get("schemaType") == "PROTOBUF")
+        ):  # as Confluent's registry does
+            self.reply(
+                *((500, {"error_code": 500, "message": ""}) if binary else (200, found[0] | {"schema": "syntax"}))
+            )
+        elif self.server.failing:
             self.reply(self.server.failing, {"error_code": self.server.failing, "message": "away"})
         else:
             self.reply(*((200, found[0]) if found else (404, {"error_code": 40403, "message": "Schema not found"})))

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -77,6 +78,11 @@ class Broker:
     def create(self, name, partitions=1, **configs):
         with self.admin() as admin:
             admin.create_topics({name: {"num_partitions": partitions, "configs": configs}}, wait_for_metadata=True)
+
+    def delete(self, topic):
+        with self.admin() as admin:
+            admin.delete_topics([topic])
+            until(lambda: topic not in admin.list_topics(), "the deletion")
 
     def configure(self, topic, **configs):
         with self.admin() as admin:
@@ -148,6 +154,18 @@ class Process:
 
     def value(self, name, **labels):
         return sum(sample.value for sample in self.samples(name, **labels))
+
+    def totals(self):
+        """Each metric's sum, all from one scrape."""
+        found = Counter()
+        for sample in samples(self.get("/metrics")[1]):
+            found[sample.name] += sample.value
+        return found
+
+    def peak_memory(self):
+        """In MiB."""
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
     def reach(self, name, value, **labels):
         until(lambda: self.value(name, **labels) >= value, lambda: f"{name} to reach {value}\n{self.log}")

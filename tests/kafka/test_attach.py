@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 from tests.kafka.registry import serving
 from tests.kafka.services import until
-from tests.streamer.samples import MESSAGES
+from tests.streamer.samples import KSERVE, MESSAGES, V2, binary
 
 AVRO = {
     "type": "record",
@@ -90,8 +90,7 @@ def test_a_compression_bomb_is_a_dead_letter_and_takes_little_memory(broker, dep
     assert [
         (letter["reason"], "inflates" in letter["message"], "value" in letter) for letter in app.dead_letters()
     ] == [("too_large", True, False)] * 3
-    with open(f"/proc/{qhat.process.pid}/status") as status:
-        assert next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) < 450_000
+    assert qhat.peak_memory() < 450
 
 
 def test_check_reads_several_topics_finds_what_is_wrong_and_writes_nothing(broker, deploy, cli):
@@ -120,3 +119,17 @@ def test_check_reads_several_topics_finds_what_is_wrong_and_writes_nothing(broke
     assert (code, "probs out [0." in words, "100.0% of 100 labels" in words) == (0, True, True)
     with broker.admin() as admin:
         assert (set(admin.list_topics()), len(admin.list_groups())) == before
+
+
+def test_check_says_which_id_to_map_and_which_settings_match_no_model(deploy, cli, tmp_path):
+    app = deploy()
+    headers = [(key, each.encode()) for key, each in binary(KSERVE).items()]
+    app.predict([{**V2, "id": "order-7"}], headers=headers)
+    app.label([{"id": "order-7:0", "label": 1}])
+    (tmp_path / "qhat.toml").write_text("preset = 'kserve'\n[models.mm]\nalpha = 0.2")
+    out = cli("check", *app.flags, "--config", tmp_path / "qhat.toml")[1]
+    assert "map id to response_id" in out
+    assert "model 'mm' went unused" in out
+    qhat = app.start("--config", tmp_path / "qhat.toml", "--prediction-fields", "id=response_id")
+    qhat.reach("qhat_labels_total", 1)
+    until(lambda: "model 'mm' went unused" in qhat.log, lambda: qhat.log)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from qhat.kafka import connect
-from qhat.kafka.client import BrokerError, OutOfRange
+from qhat.kafka.client import BrokerError, OutOfRange, is_open
 from qhat.kafka.messages import Message, Partition
 from qhat.settings import Settings
 from tests.kafka.services import until
@@ -39,6 +39,8 @@ def test_topics(kafka, topic):
     kafka.create(topic, 5, {})
     assert {name: each.partitions for name, each in kafka.topics([topic, "missing"]).items()} == {topic: 2}
     assert kafka.config(topic)["max.message.bytes"] == "5000"
+    with pytest.raises(BrokerError):
+        kafka.config("missing")
 
 
 def test_a_commit_holds_messages_and_positions_and_a_reader_passes_its_marker(kafka, topic):
@@ -86,10 +88,10 @@ def test_an_open_transaction_is_seen_and_an_abort_leaves_only_a_marker(broker, k
     with closing(kafka.writer(topic)) as writer:
         writer.abort([Message(topic, b"k", None, (), 0)])
     until(lambda: kafka.ends([partition]) == {partition: 2}, "the marker")
-    assert (read(kafka, partition), kafka.is_open(partition)) == ([], False)
+    assert (read(kafka, partition), is_open(kafka, partition)) == ([], False)
     with broker.open_transaction(topic):
-        assert kafka.is_open(partition)
-    until(lambda: not kafka.is_open(partition), "the abort")
+        assert is_open(kafka, partition)
+    until(lambda: not is_open(kafka, partition), "the abort")
 
 
 def test_a_later_writer_fences_an_earlier_one(kafka, topic):

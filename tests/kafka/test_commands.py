@@ -1,4 +1,5 @@
 import json
+import time
 
 from tests.kafka.services import until
 
@@ -34,6 +35,7 @@ def test_every_shard_obeys_once_and_the_thresholds_topic_follows(broker, deploy,
         "score": "residual",
         "status": "ok",
     }.items() <= published().items()
+    assert abs(published()["time"] - time.time()) < 300
     teach(range(100, 200), 1000)
     assert "50 frozen" in " ".join(
         word for word in cli("status", f"127.0.0.1:{qhat.port}")[1].split() if word in ("50", "frozen")
@@ -54,3 +56,15 @@ def test_every_shard_obeys_once_and_the_thresholds_topic_follows(broker, deploy,
         json.loads(record.value) for record in broker.records(f"{app.output}.commands") if record.key == b"result"
     ]
     assert len(results) == len({(result["id"], result["shard"]) for result in results}) == 2 * 6
+
+
+def test_a_published_threshold_forms_the_same_set(broker, deploy):
+    app = deploy(flags=["--never-empty", "--method", "rolling"])
+    app.predict([{"id": i, **part} for i in range(19) for part in ({"probs": {"a": 0.9, "b": 0.1}}, {"label": "a"})])
+    app.predict([{"id": "unsure", "probs": (probs := {"a": 0.4, "b": 0.6})}])
+    app.start("--labels", app.predictions).reach("qhat_predictions_total", 20)
+    found = until(lambda: [each for each in broker.read(f"{app.output}.thresholds") if each["qhat"]], "a threshold")[-1]
+    formed = [name for name, p in probs.items() if 1 - p <= found["qhat"]] or [max(probs, key=probs.get)] * found[
+        "never_empty"
+    ]
+    assert formed == app.answers()[-1]["set"] == ["b"]

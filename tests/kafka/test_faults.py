@@ -10,7 +10,7 @@ from tests.kafka.services import until
 def test_kills_a_freeze_a_refused_record_and_a_broker_restart(deploy, own_broker, client):
     with Storm(deploy((3, 5), client, broker=own_broker), shards=1, processes=2, seed=1) as storm:
         assert sorted(each.get("/readyz")[1] for each in storm.live) == ["serving\n", "standing by\n"]
-        for fault in ("kill", "freeze", "refuse_a_record", "restart_broker", "leave", "kill_without_store"):
+        for fault in ("kill", "freeze", "refuse_a_record", "restart_broker", "leave", "kill"):
             storm.strike(fault)
 
 

@@ -25,16 +25,19 @@ def test_a_backlog_of_weeks_joins_as_it_would_have_live(deploy, shards):
         rows.append((when, app.predictions, i % 2, {"id": i, "prediction": 0, "padding": "x" * 1500 * (i % 2)}))
         rows.append((when + (8 if i % 10 == 0 else 6.9) * DAY, app.labels, i % 3, {"id": i, "label": 1}))
     timed(app, rows)
-    qhat = app.start("--shards", shards)
-    until(
-        lambda: sum(map(qhat.value, ("qhat_labels_total", "qhat_pending_labels", "qhat_unmatched_labels_total"))) == n,
-        "all labels",
-    )
-    assert (qhat.value("qhat_labels_total"), qhat.value("qhat_predictions_total")) == (0.9 * n, n)
+    qhat = app.start("--shards", shards, "--max-wait", "7d")
+
+    def settled():
+        """From one scrape, as a label moves from one of these counts to another."""
+        now = qhat.totals()
+        return now["qhat_labels_total"] + now["qhat_pending_labels"] + now["qhat_unmatched_labels_total"] == n and now
+
+    totals = until(settled, "all labels", 120)
+    assert (totals["qhat_labels_total"], totals["qhat_predictions_total"]) == (0.9 * n, n)
 
 
 def test_neither_downtime_nor_a_wild_timestamp_expires_anything(broker, deploy):
-    app, start = deploy(), time.time() * 1000 - 30 * DAY
+    app, start = deploy(flags=["--max-wait", "7d"]), time.time() * 1000 - 30 * DAY
     broker.configure(app.predictions, **{"message.timestamp.after.max.ms": str(10**14)})
     for id, when in enumerate([start, start + 29 * DAY, start + 1, start + 4000 * DAY]):
         app.predict([{"id": id, "prediction": 0}], timestamp_ms=int(when))

@@ -32,7 +32,7 @@ class Pipe:
         self.router = Router(topics, 0, 60) if routed else None
 
     def send(self, topic, value, headers=None, key=None):
-        data = value if isinstance(value, bytes) else json.dumps(value).encode()
+        data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
         record = Record(Partition(topic, 0), 0, 1.0, key, data, [(k, v.encode()) for k, v in (headers or {}).items()])
         self.step.messages = []
         items = self.decoder.items([record], self.step.refuse)
@@ -136,6 +136,43 @@ def test_a_presets_single_value_is_a_prediction_unless_mapped():
         "1",
         "0",
     ]
+
+
+def tensor(name, data, shape=None):
+    return {"name": name, "datatype": "FP32", "shape": shape or [len(data)], "data": data}
+
+
+@pytest.mark.parametrize(
+    ("outputs", "classes", "sets"),
+    [
+        ([tensor("probabilities", [0.2, 0.8])], "a,b", [["b", "a"]]),
+        ([tensor("probabilities", [0.2, 0.8])], "", [["1", "0"]]),
+        ([tensor("y", [0.2, 0.7, 0.1])], "a,b,c", [["b", "a", "c"]]),
+        ([tensor("logits", [-1, 2])], "a,b", [["b", "a"]]),
+        ([tensor("y", [0.2, 0.9])], "a,b", [["a", "b"], ["b", "a"]]),
+        ([tensor("b", [0.8, 0.1]), tensor("a", [0.2, 0.9])], "a,b", [["b", "a"], ["a", "b"]]),
+        ([tensor("cat", [0.2]), tensor("dog", [0.8])], "", [["dog", "cat"]]),
+        ([tensor("boxes", [], [0, 4]), tensor("y", [0.2, 0.8], [1, 2])], "", [["1", "0"]]),
+        ([tensor("y", [0.2, 0.8])], "", [None, None]),
+    ],
+)
+def test_tensors_of_a_classifier(outputs, classes, sets):
+    answers = Pipe(preset="oip", classes=classes).send("p", {"id": "r", "outputs": outputs})
+    assert [answer["status"] and answer.get("set") for answer in answers] == sets
+
+
+def test_with_classes_a_lone_value_is_a_probability_or_is_refused():
+    def send(classes, predictions):
+        return Pipe(preset="kserve", classes=classes).send("p", {"predictions": predictions}, binary(KSERVE))
+
+    assert [answer["set"] for answer in send("a,b", [0.16, 1])] == [["a", "b"], ["b", "a"]]
+    for letter in send("a,b,c", [1, 1]) + send("a,b", [1, 0]):
+        assert "must give probabilities" in letter["message"]
+
+
+def test_a_tombstone_is_passed_over():
+    pipe = Pipe()
+    assert (pipe.send("l", None), pipe.decoder.filtered) == ([], 1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import enum
 import pickle
+import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas
@@ -7,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qhat import Monitor, RejectedRows, SetupError
+from qhat import Monitor, Rejected, RejectedRows, SetupError
 from qhat_core import batch
 from qhat_core.calibrators import METHODS
 from qhat_core.state import Saver
@@ -140,3 +142,60 @@ def test_unusual_arrays_are_read_as_their_rows_would_be():
 def test_a_huge_limit_means_no_limit():
     monitor = Monitor(window=10**19, max_pending=10**400, max_settled=10**400)
     assert teach(monitor, residuals(range(100))).report().window == 100
+
+
+def test_errors_survive_pickling():
+    with pytest.raises(RejectedRows) as caught:
+        Monitor().predict_many(["a", "b"], prediction=[1, "x"])
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.answers) == (RejectedRows, str(caught.value), caught.value.answers)
+    assert (type(copy.errors[1]), copy.errors[1].reason) == (Rejected, "bad_output")
+
+
+@pytest.mark.parametrize(
+    ("columns", "classes", "expected"),
+    [([1, 2, 3], (), "123"), ([2, 1, 0], (), "210"), (None, (), "012"), (None, list("abc"), "abc")],
+)
+def test_numbers_that_head_a_data_frame_name_its_classes(columns, classes, expected):
+    frame = pandas.DataFrame([[0.6, 0.3, 0.1]], columns=columns)
+    assert Monitor(classes=classes).predict_many([1], probs=frame)[0].set == list(expected)
+    assert Monitor(classes=classes).predict_one(1, probs=frame.iloc[0]).set == list(expected)
+
+
+@pytest.mark.parametrize("wrap", [np.array, pandas.DataFrame])
+def test_a_column_may_have_a_second_dimension(wrap):
+    monitor, column = Monitor(method="rolling"), np.arange(1.0, 20)[:, None]
+    monitor.calibrate(wrap(column), prediction=wrap(0 * column))
+    assert monitor.predict_many(wrap(column), prediction=wrap(column))[0].interval == [-17, 19]
+    monitor.learn_many(wrap(column), wrap(column))
+    monitor.predict_one("one", prediction=column[0])
+    monitor.learn_one("one", column[0])
+    assert monitor.report().totals.coverage.labels == 20
+
+
+def test_uuids_and_decimals_are_their_values():
+    monitor, id = Monitor(alpha=0.5), uuid.UUID(int=7)
+    monitor.predict_one(id, prediction=Decimal("1.5"))
+    monitor.learn_one(str(id), Decimal("4"))
+    assert monitor.predict_one(Decimal("12345678901234567891"), prediction=0).id == "12345678901234567891"
+    assert monitor.report().threshold == 2.5
+    with pytest.raises(Rejected, match="finite"):
+        monitor.learn_one("12345678901234567891", Decimal("NaN"))
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        ("alpha", "is a setting"),
+        ("max_wait", "is a setting"),
+        ("sigam", "mean sigma"),
+        ("grup", "mean group"),
+        ("Horizon", "mean horizon"),
+    ],
+)
+def test_a_setting_or_a_misspelt_field_is_refused(field, words):
+    monitor = Monitor()
+    for call, value in ((monitor.predict_one, 1), (monitor.predict_many, [1]), (monitor.calibrate, [1])):
+        with pytest.raises(SetupError, match=words):
+            call(value, prediction=value, **{field: value})
+    assert monitor.predict_one(1, prediction=1, power=3, mode="fast", flower="iris").id == "1"

@@ -269,3 +269,27 @@ def test_entries_on_disk_are_found_across_writes_growth_and_equal_hashes(monkeyp
         else:
             table.append(id, live.setdefault(id, numbered(order)))
     assert list(table.ids(30_000)) == list(live)
+
+
+def test_a_new_mapping_of_outputs_takes_effect_for_a_known_model():
+    stored = Stored(method="rolling")
+    stored.feed([{"id": i, **part} for i in range(19) for part in ({"prediction": 0}, {"label": 4})])
+    assert stored.restart().feed([{"id": "unmapped", "prediction": 0, "sigma": 2}])[0]["interval"] == [-4, 4]
+    stored = stored.restart(prediction_fields={"sigma": "std"}).restart()
+    stored.feed([{"id": f"s{i}", **part} for i in range(19) for part in ({"prediction": 0, "sigma": 2}, {"label": 4})])
+    stored = stored.restart()
+    assert stored.feed([{"id": "x", "prediction": 0, "sigma": 3}])[0]["interval"] == [-6, 6]
+    assert stored.reports()["default"].totals.coverage.labels == 38
+
+
+def test_a_class_that_is_spelt_anew_keeps_its_scores_and_what_is_pending():
+    stored = Stored(classes=["0.0", "1.0"], by="class")
+    stored.feed([{"id": i, **part} for i in range(40) for part in ({"probability": 0.5}, {"label": i % 2})])
+    stored.feed([{"id": "open", "probability": 0.5}])
+    stored = stored.restart(classes=["0", "1"]).restart()
+    (answer,) = stored.feed([{"id": "open", "label": 1}, {"id": "x", "probability": 0.5}])
+    assert (answer["set"], answer["qhat"], stored.reports()["default"].totals.classes["1"].labels) == (
+        ["0", "1"],
+        0.5,
+        21,
+    )

@@ -1,10 +1,13 @@
 import gzip
+import json
 
+import numpy as np
 import pytest
 
 ROWS = [(["cat", "dog"][i % 3 == 0], f"{0.5 + i / 50:.2f}", f"{0.5 - i / 50:.2f}") for i in range(24)]
 CLEAN = "label,p_cat,p_dog\n" + "".join(",".join(row) + "\n" for row in ROWS)
 LINES = CLEAN.splitlines()
+RECORDS = [{"label": label, "p_cat": float(cat), "p_dog": float(dog)} for label, cat, dog in ROWS]
 FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -25,6 +28,12 @@ FORMS = {
     "a cell of several lines": "\n".join(
         f'{line},"a ""b"",\nc, d"' if i else f"{line},note" for i, line in enumerate(LINES)
     ),
+    "Windows-1252 in an unused column": "\n".join(f"{line},caf\xe9" for line in LINES).encode("cp1252"),
+    "a p-value": "\n".join(f"{line},{'1e-9' if i else 'p_value'}" for i, line in enumerate(LINES)),
+    "another stray p_ column": "\n".join(f"{line},{i / 1000 or 'p_churn'}" for i, line in enumerate(LINES)),
+    "a stray p_ column of text": "\n".join(f"{line},{'Ann' if i else 'p_name'}" for i, line in enumerate(LINES)),
+    "a JSON array": json.dumps(RECORDS, separators=",:"),
+    "an indented JSON array": json.dumps(RECORDS, indent=2),
     "predicted class": "\n".join(f"{line},{'cat' if i else 'prediction'}" for i, line in enumerate(LINES)),
 }
 
@@ -56,6 +65,8 @@ def test_thousands_marks(replay, text, flags):
         (b"label;prediction\n1.234;2\n", "line 2: 1.234 could have a decimal mark or a thousands mark"),
         (b"label,Label,prediction\n1,2,3\n", "two columns named 'Label'"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("group,prediction,label\ncaf\xe9,1,1\n".encode("cp1252"), "line 2: column 'group' is not UTF-8"),
+        (b'[\n{"prediction": 1},', "starts as a JSON array"),
     ],
 )
 def test_an_ambiguous_file_is_refused_by_name(cli, tmp_path, content, words):
@@ -118,3 +129,35 @@ def test_what_would_be_misread_is_refused(cli, tmp_path, monkeypatch, text, flag
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").write_text(text)
     assert words in cli("replay", "file", *flags)[2]
+
+
+def test_a_rare_class_is_no_stray_column(replay):
+    rows = np.random.default_rng(0).dirichlet([50, 50, 0.1], 50).round(3)
+    answers = replay("p_a,p_b,p_c\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))[1]
+    assert sorted(answers[0]["set"]) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("heading", [".pred", "y hat", "MODEL-lo-90", "fit.mean", "0"])
+def test_a_path_that_is_a_heading_means_that_column(replay, heading):
+    flags = f"--prediction-fields=prediction={heading}", "--label-fields=label=y-true", "--alpha=0.5"
+    assert replay(f"{heading},y-true\n1.5,2\n", *flags)[0]["models"]["default"]["qhat"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "content", ["id,prediction,label\n" + "a,1,2\n" * 3, [{"id": "a", "prediction": 1, "label": 2}] * 3]
+)
+def test_the_index_of_a_row_counts_through_the_file(replay, content):
+    summary, answers, _ = replay(content, "--prediction-fields=id=_index")
+    assert ([answer["id"] for answer in answers], summary["labels"]) == (["0", "1", "2"], 3)
+
+
+def test_a_bad_label_is_placed_in_its_own_file(cli, tmp_path):
+    (tmp_path / "outputs").write_text("id,prediction\na,1\nb,1\n")
+    (tmp_path / "truths").write_text("id,label\nb,oops\na,1\n")
+    assert "truths, line 2: label must be a number" in cli("replay", tmp_path / "outputs", tmp_path / "truths")[2]
+
+
+def test_a_backtest_waits_as_long_as_its_labels_take(replay):
+    text = "cutoff,ds,prediction,label\n" + "".join(f"{2000 + i}-01-01,{2001 + i}-01-01,10,{i}\n" for i in range(11))
+    flags = "--prediction-fields=time=cutoff", "--label-fields=time=ds"
+    assert (replay(text, *flags)[0]["labels"], replay(text, *flags, "--max-wait=7d")[0]["labels"]) == (11, 0)

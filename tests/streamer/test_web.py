@@ -1,7 +1,9 @@
+import socket
 import subprocess
 import time
 import urllib.error
 import urllib.request
+from contextlib import ExitStack, suppress
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -75,3 +77,20 @@ def test_probes_follow_the_loop():
             pass
     assert (board.health(time.monotonic() + 30)[0], board.readiness(time.monotonic() + 30)[0]) == (True, False)
     assert board.health(time.monotonic() + 300) == (False, "loop is stuck")
+
+
+def test_a_long_request_is_refused_before_it_ends():
+    with serve("127.0.0.1:0", Board()) as port, socket.create_connection(("127.0.0.1", port), 5) as client:
+        client.sendall(b"GET / HTTP/1.1\r\n" + b"".join(b"x%d: %s\r\n" % (i, b"y" * 1000) for i in range(40)))
+        assert client.recv(12) == b"HTTP/1.1 431"
+
+
+def test_slow_clients_make_room_for_a_probe():
+    with serve("127.0.0.1:0", Board()) as port, ExitStack() as stack:
+        slow = []
+        for _ in range(300):
+            slow.append(stack.enter_context(socket.create_connection(("127.0.0.1", port), 5)))
+            slow[-1].sendall(b"GET /healthz HTTP/1.1\r\n")
+        assert get(port, "/healthz") == (200, "ok\n")
+        with suppress(ConnectionResetError):
+            assert slow[0].recv(1) == b""

@@ -138,7 +138,11 @@ class Lac(ClassScore):
         return names
 
     def _many(self, output: bytes, width: int, qhat: float) -> list[str]:
-        places = [place for place in range(len(output) // width) if 1.0 - floats.at(output, width, place) <= qhat or qhat >= 1.0]
+        places = [
+            place
+            for place in range(len(output) // width)
+            if 1.0 - floats.at(output, width, place) <= qhat or qhat >= 1.0
+        ]
         return self.names(output, places)
 
     def signals(self, output: bytes) -> tuple[float, int]:

@@ -30,7 +30,10 @@ class Saver:
     def changes(self, engine: Engine, models: Collection[str]) -> dict[Key, bytes | None]:
         """The parts that differ from the last call, given the models that have changed. None deletes a part."""
         found: list[Change] = [
-            (("engine", "", "", 0), encode(schema.EnginePart(engine.now, engine.join.order, engine.totals, engine.mapped, engine.renamed)))
+            (
+                ("engine", "", "", 0),
+                encode(schema.EnginePart(engine.now, engine.join.order, engine.totals, engine.mapped, engine.renamed)),
+            )
         ]
         for name in models:
             model, saved = engine.models.get(name), self._saved.get(name)

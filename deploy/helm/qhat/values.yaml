@@ -29,7 +29,10 @@ storeSize: 10Gi
 
 # These two need the Prometheus Operator. `labels` are for its selectors.
 serviceMonitor: {enabled: true, labels: {}}
-prometheusRule: {enabled: true, labels: {}}
+prometheusRule:
+  enabled: true
+  labels: {}
+  runbookUrl: ""  # where alerts link to; default: /runbook of this release's service, which opens only inside the cluster
 
 nodeSelector: {}
 tolerations: []

@@ -10,7 +10,7 @@ from rich.console import Console
 from qhat import diagnosis
 from qhat.engines import Calibration, new_engine, unused_settings
 from qhat.kafka import connect
-from qhat.kafka.client import BrokerError, Client, OutOfRange
+from qhat.kafka.client import BrokerError, Client, OutOfRange, read_range
 from qhat.kafka.items import Decoder, Item, Origin
 from qhat.kafka.messages import Partition, Record
 from qhat.options import CheckOptions, MappingOptions, TopicOptions
@@ -45,15 +45,12 @@ class _Sample:
             self.complete &= ends[each] - half <= middle
 
     def records(self) -> Iterator[Record]:
-        with closing(self._client.reader()) as reader:
+        with closing(self._client.reader(foreign=True)) as reader:
             for partition, low, high in self._ranges:
                 reader.assign({partition: low})
                 with suppress(OutOfRange):  # retention overtook the sample
-                    while reader.position(partition) < high:
-                        records = reader.poll(0.5).get(partition, ())
+                    for records in read_range(self._client, reader, partition, high):
                         yield from (record for record in records if record.offset < high)
-                        if not records:
-                            self._client.ends([partition])  # fails if the broker has gone
 
 
 class _Findings:
@@ -110,7 +107,7 @@ class _Findings:
             side = "label" if self.answers else "prediction"
             yield f"The sample has no usable {side}. Check the topic, and map its fields with {side}_fields."
         elif len(labelled & self.response_ids) > len(labelled & self.answers.keys()):
-            yield "The labels carry the id in the response's body, not the logger's. Set id = \"response_id\" in prediction_fields."
+            yield "Labels carry the id in the body of the response. In prediction_fields, map id to response_id."
         elif words := diagnosis.unmatched_ids(self.answers, labelled, complete):
             yield words
         elif not any(

@@ -10,6 +10,7 @@ from contextlib import closing
 from qhat.engines import Calibration, new_engine
 from qhat.kafka import connect
 from qhat.kafka.client import BrokerError
+from qhat.kafka.history import History
 from qhat.kafka.items import Decoder
 from qhat.kafka.service import Service
 from qhat.kafka.topics import Topics
@@ -45,6 +46,7 @@ def main(settings: Settings) -> int:
         try:
             with closing(connect(settings)) as client:
                 topics.prepare(client)
+                History(client, topics).check_inputs()
         except BrokerError as error:
             raise SetupError(str(error)) from None
         log.info("the page and /metrics are at http://%s:%d/", options.metrics.rpartition(":")[0] or "127.0.0.1", port)

@@ -142,7 +142,9 @@ class Columns:
         columns = {name: [_number(row[index], numbers) for row in rows] for name, index in self._classes.items()}
         for name in strays(columns, certain):
             heading = self._names[self._classes.pop(name)]
-            log.warning("%s: %r is not read as a class, as it is no probability; set classes if it is", self._file, heading)
+            log.warning(
+                "%s: %r is not read as a class, as it is no probability; set classes if it is", self._file, heading
+            )
 
     def undecodable(self, cells: Sequence[str]) -> Rejected | None:
         """Only the columns that are used need be UTF-8."""

@@ -28,7 +28,9 @@ class Fitting:
         folded = {heading.casefold() for heading in headings}
 
         def quoted(paths: Mapping[str, str]) -> dict[str, str]:
-            return {key: json.dumps(path) if path and path.casefold() in folded else path for key, path in paths.items()}
+            return {
+                key: json.dumps(path) if path and path.casefold() in folded else path for key, path in paths.items()
+            }
 
         options = self.options
         options = replace(

@@ -56,7 +56,11 @@ class Source(ExitStack):
         for index, (number, value) in enumerate(values):
             where = f"{self.name}, {self._unit} {number}"
             try:
-                pairs = [value] if isinstance(value, Rejected) else mapper.pairs(value, {"_index": index}, predictions, labels)
+                pairs = (
+                    [value]
+                    if isinstance(value, Rejected)
+                    else mapper.pairs(value, {"_index": index}, predictions, labels)
+                )
             except Rejected as error:
                 pairs = [error]
             except SetupError as error:

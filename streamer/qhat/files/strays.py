@@ -22,7 +22,11 @@ def strays(columns: Mapping[str, Sequence[float]], certain: Collection[str]) -> 
     table = table[np.isfinite(table).all(axis=1)]
     if not len(table):
         return found
-    excess, doubtful, dropped = table.sum(axis=1) - 1, [i for i, name in enumerate(names) if name not in certain], []
+    excess, doubtful, dropped = (
+        table.sum(axis=1) - 1,
+        [i for i, name in enumerate(names) if name not in certain],
+        list[int](),
+    )
     before = error = np.abs(excess).mean()
     while error > _OFF and doubtful and len(names) - len(dropped) > 2:
         errors = np.abs(excess[:, None] - table[:, doubtful]).mean(axis=0)

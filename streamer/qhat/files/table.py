@@ -69,7 +69,10 @@ def rows(
         if isinstance(cells, Rejected):
             yield number, cells
         else:
-            yield number, (not "".join(cells).isascii() and columns.undecodable(cells)) or columns.row(cells, numbers, count)
+            yield (
+                number,
+                (not "".join(cells).isascii() and columns.undecodable(cells)) or columns.row(cells, numbers, count),
+            )
 
 
 def _joined(lines: Iterator[tuple[int, str]], header: Header) -> Iterator[tuple[int, str]]:

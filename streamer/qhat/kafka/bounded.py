@@ -1,13 +1,17 @@
-"""Records that kafka-python cannot pass by itself: it inflates a batch to any size, and stops at a bad header name."""
+"""What kafka-python cannot do by itself: bound a batch as it inflates, bound a poll, and pass a bad header name."""
 
 import gzip
 import io
+import struct
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
 import lz4.frame
 import zstandard
+from kafka.consumer.fetcher import Fetcher
 from kafka.record import default_records, memory_records
 from kafka.record.util import decode_varint
 
@@ -20,6 +24,19 @@ _OPENERS: dict[int, Any] = {
     3: lz4.frame.open,
     4: lambda data: zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True),
 }
+_POLL_BYTES = 4 << 20
+SURVEY = struct.Struct("<qqq")  # of a batch: its bytes as sent, its bytes once inflated, and its records
+_mode = threading.local()
+
+
+@contextmanager
+def surveying() -> Iterator[None]:
+    """Meanwhile, this thread's polls give one record for each batch, whose value is its `SURVEY`."""
+    _mode.surveying = True
+    try:
+        yield
+    finally:
+        _mode.surveying = False
 
 
 class _Batch(default_records.DefaultRecordBatch):  # type: ignore[misc]
@@ -28,14 +45,17 @@ class _Batch(default_records.DefaultRecordBatch):  # type: ignore[misc]
     _decompressed: bool
 
     def __iter__(self) -> Any:
-        opener = _OPENERS.get(self.compression_type)
+        opener, sent = _OPENERS.get(self.compression_type), len(self._buffer)
         if opener and not self._decompressed:
             inflated, stream = bytearray(), opener(io.BytesIO(self._buffer[self._pos :]))
             while len(inflated) <= BATCH_BYTES and (piece := stream.read(1 << 20)):
                 inflated += piece
-            if len(inflated) > BATCH_BYTES:
-                return iter([self._stand_in(self.last_offset, self.max_timestamp, None, TOO_LARGE)])
             self._buffer, self._pos, self._decompressed = inflated, 0, True
+        if getattr(_mode, "surveying", False):
+            survey = SURVEY.pack(sent, len(self._buffer), self.records_count)
+            return iter([self._stand_in(self.last_offset, self.max_timestamp, survey, b"")])
+        if len(self._buffer) > BATCH_BYTES:
+            return iter([self._stand_in(self.last_offset, self.max_timestamp, None, TOO_LARGE)])
         super().__iter__()
         return self._trimmed() if len(self._buffer) > limits.EVENT_BYTES + (1 << 20) else self
 
@@ -66,5 +86,30 @@ class _Batch(default_records.DefaultRecordBatch):  # type: ignore[misc]
         return SimpleNamespace(offset=offset, timestamp=timestamp, value=value, headers=[(UNREADABLE, why)], **unused)
 
 
+_append = Fetcher._append
+
+
+def _append_bounded(fetcher: Any, drained: Any, part: Any, most: int, update_offsets: bool) -> Any:
+    """A poll counts only records, so once it has enough bytes, say that it has all the records that it asked for."""
+    records, room = part.record_iterator, _POLL_BYTES
+
+    def some() -> Iterator[Any]:
+        nonlocal room
+        before = part.bytes_read
+        for record in records:
+            room = _POLL_BYTES - (part.bytes_read - before)
+            yield record
+            if room < 0:
+                return
+
+    part.record_iterator = records and some()
+    try:
+        count = _append(fetcher, drained, part, most, update_offsets)
+    finally:
+        part.record_iterator = part.record_iterator and records  # None once the part is drained
+    return most if room < 0 else count
+
+
 def install() -> None:
+    Fetcher._append = _append_bounded
     memory_records.DefaultRecordBatch = _Batch

@@ -1,7 +1,7 @@
 """The narrow interface that qhat needs from a Kafka client."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import NamedTuple, Protocol, TypeVar
@@ -16,7 +16,13 @@ BATCH_BYTES = 64 * 1024 * 1024  # the most that one compressed batch may inflate
 UNREADABLE = "qhat-unreadable"  # the only header of a record that stands in for what could not be read
 TOO_LARGE, BAD_HEADER = b"size", b"header"  # its values
 POLL_RECORDS = 500  # a poll stops at about so many
+RECORD_OVERHEAD = 300  # bytes of memory that a record takes besides its own
 MESSAGE_BYTES = 32 * 1024 * 1024  # the largest message that qhat writes: 50,000 classes with the longest names
+
+
+def read_ahead(partitions: int) -> int:
+    """The bytes that may be held for each partition."""
+    return max(1 << 20, (48 << 20) // partitions)
 
 
 class BrokerError(Exception):
@@ -24,8 +30,22 @@ class BrokerError(Exception):
 
 
 class Topic(NamedTuple):
-    id: str  # changes when a topic is deleted and made again
+    id: str  # changes when a topic is deleted and made again; empty from a broker that gives none
     partitions: int
+
+
+def known_id(id: object) -> str:
+    """A topic id, or nothing for any of the ways in which clients and format 1 spell its absence."""
+    return "" if str(id) in ("None", "00000000-0000-0000-0000-000000000000") else str(id)
+
+
+def replaced(before: str, now: str) -> bool:
+    """Whether two ids show that a topic was deleted and made again. An unknown one shows nothing."""
+    return bool(known_id(before) and now and before != now)
+
+
+class Replaced(Exception):
+    """A topic is no longer the one whose offsets are held."""
 
 
 class OutOfRange(Exception):
@@ -86,11 +106,8 @@ class Client(Protocol):
 
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
 
-    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """The offsets up to which every transaction has ended."""
-
-    def is_open(self, partition: Partition) -> bool:
-        """Whether the partition holds a transaction that has not ended."""
+    def ends(self, partitions: Collection[Partition], committed: bool = True) -> dict[Partition, int]:
+        """The offsets up to which every transaction has ended, or else those up to which anything is written."""
 
     def committed(self, group: str) -> dict[Partition, int]: ...
 
@@ -100,12 +117,28 @@ class Client(Protocol):
     def member(self, group: str, topic: str) -> Member:
         """It outlives this client."""
 
-    def reader(self) -> Reader: ...
+    def reader(self, foreign: bool = False) -> Reader:
+        """`foreign` is for topics that others write, whose compressed batches may inflate to any size."""
 
     def writer(self, transactional_id: str | None) -> Writer:
         """Fences every earlier writer of this id, and settles its open transaction. With no id, it uses none."""
 
     def close(self) -> None: ...
+
+
+def is_open(client: Client, partition: Partition) -> bool:
+    """Whether the partition holds a transaction that has not ended."""
+    written = client.ends([partition], committed=False)
+    return client.ends([partition])[partition] < written[partition]
+
+
+def read_range(client: Client, reader: Reader, partition: Partition, end: int) -> Iterator[Sequence[Record]]:
+    """What a reader that is assigned to the partition finds before `end`, poll by poll. Raises `OutOfRange`."""
+    while reader.position(partition) < end:
+        records = reader.poll(0.2).get(partition, ())
+        yield records
+        if not records:
+            client.ends([partition])  # fails if the broker has gone
 
 
 def within(seconds: float, what: str, call: Callable[[], T]) -> T:

@@ -29,8 +29,10 @@ from qhat.kafka.client import (
     BrokerError,
     Topic,
     discard,
+    known_id,
 )
 from qhat.kafka.confluent_io import Reader, Writer, errors
+from qhat.kafka.guarded import FETCH_BYTES, Guarded
 from qhat.kafka.messages import Partition
 from qhat.options import BrokerOptions
 from qhat_core.config import require
@@ -95,13 +97,18 @@ class Confluent:
             "enable.metrics.push": False,
             **_security(options),
         }
+        self._options = options
+        self._admin = security.log_in(options, self._connect)
+
+    def _connect(self, seconds: float) -> Any:
         causes: deque[str] = deque(maxlen=20)
-        self._admin = self._make(AdminClient, {"error_cb": lambda error: causes.append(error.str())})
+        admin = self._make(AdminClient, {"error_cb": lambda error: causes.append(error.str())})
         try:
-            self._admin.describe_cluster(request_timeout=QUICK).result(QUICK + 1)
+            admin.describe_cluster(request_timeout=seconds).result(seconds + 1)
         except (KafkaException, TimeoutError):
-            self._admin.poll(0.1)
-            raise BrokerError(security.explain(", ".join(options.bootstrap), " ".join(causes))) from None
+            admin.poll(0.1)
+            raise security.NoLogin(" ".join(causes)) from None
+        return admin
 
     def _make(self, kind: Any, config: Mapping[str, Any]) -> Any:
         try:
@@ -138,7 +145,9 @@ class Confluent:
                 if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     topic = future.result()
                     high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
-                    found[name] = Topic(str(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions))
+                    found[name] = Topic(
+                        known_id(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions)
+                    )
         return found
 
     def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
@@ -166,12 +175,9 @@ class Confluent:
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return self._list(OffsetSpec.earliest(), partitions)
 
-    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._list(OffsetSpec.latest(), partitions)
-
-    def is_open(self, partition: Partition) -> bool:
-        written = self._list(OffsetSpec.latest(), [partition], IsolationLevel.READ_UNCOMMITTED)
-        return self.ends([partition])[partition] < written[partition]
+    def ends(self, partitions: Collection[Partition], committed: bool = True) -> dict[Partition, int]:
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+        return self._list(OffsetSpec.latest(), partitions, level)
 
     def _list(
         self, spec: Any, partitions: Collection[Partition], level: Any = IsolationLevel.READ_COMMITTED
@@ -210,19 +216,22 @@ class Confluent:
             topic,
         )
 
-    def reader(self) -> Reader:
+    def reader(self, foreign: bool = False) -> Reader | Guarded:
         config = {
             **_SAFE,
             "group.id": "qhat",  # required, but never joined
             "auto.offset.reset": "error",
             "enable.partition.eof": True,
             "fetch.wait.max.ms": 100,
-            "fetch.queue.backoff.ms": 10,
+            "fetch.queue.backoff.ms": 2,
             "fetch.error.backoff.ms": 100,
+            "fetch.max.bytes": FETCH_BYTES,
             "queued.max.messages.kbytes": 16 << 10,
+            "queued.min.messages": 100,  # the bound above leaves out keys and headers, which can fill a message
             "receive.message.max.bytes": BATCH_BYTES,
         }
-        return Reader(self._make(Consumer, config))
+        reader = Reader(self._make(Consumer, config))
+        return Guarded(self, reader, self._options) if foreign else reader
 
     def writer(self, transactional_id: str | None) -> Writer:
         failures: list[str] = []

@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from qhat.kafka.client import QUICK, BrokerError, Client, Writer
+from qhat.kafka.client import QUICK, BrokerError, Client, Writer, is_open
 from qhat.kafka.messages import Message, Partition
 from qhat.kafka.topics import Topics
 
@@ -29,15 +29,14 @@ def await_marker(end: Callable[[], int], before: int) -> int:
 def end_hanging(client: Client, writer: Writer, topics: Topics, shard: int) -> None:
     """Call once the last owner is fenced. A marker ends whatever its producer has open, so abort in every partition."""
     state = Partition(topics.state, shard)
-    if not client.is_open(state):
+    if not is_open(client, state):
         return
     log.warning("Kafka left a transaction hanging in %s; it is aborted, and its input is read again", state)
-    names = topics.output, topics.review, topics.dead_letters, topics.routed, topics.thresholds, topics.commands
-    found = client.topics([name for name in names if name and (name != topics.routed or topics.shards > 1)])
+    found = client.topics(topics.own.keys() - {topics.state})
     others = [Partition(name, number) for name, topic in found.items() for number in range(topic.partitions)]
     writer.abort([Message(name, b"qhat-abort", None, (), number) for name, number in (state, *others)])
     deadline = time.monotonic() + QUICK
-    while client.is_open(state):
+    while is_open(client, state):
         if time.monotonic() > deadline:
             raise BrokerError(f"{state} holds an open transaction of another producer")
         time.sleep(0.1)

@@ -3,14 +3,14 @@ cimport cython
 from qhat.kafka.messages cimport Record
 
 cdef long long _OVERHEAD, _BATCH_RECORDS, _BATCH_BYTES
-cdef double _FAR
+cdef double _FAR, _EARLIEST
 cdef object heapreplace
 
 cdef class Lane:
-    cdef public long long read, end, bytes
-    cdef public double time
+    cdef public long long read, end, written, bytes
+    cdef public double time, moved
     cdef readonly object buffer
-    cdef public bint paused
+    cdef public bint paused, undated
     cdef public double due
     cdef public long long rank
 

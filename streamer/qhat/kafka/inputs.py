@@ -6,17 +6,29 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop, heapreplace
 
-from qhat.kafka.client import POLL_RECORDS, BrokerError, Client, OutOfRange
+from qhat.kafka.client import (
+    POLL_RECORDS,
+    RECORD_OVERHEAD,
+    BrokerError,
+    Client,
+    OutOfRange,
+    Reader,
+    Replaced,
+    known_id,
+    read_ahead,
+    replaced,
+)
 from qhat.kafka.messages import Partition, Record
 from qhat.store.blocks import Cursor
 
 log = logging.getLogger("qhat")
-_AHEAD_BYTES = 48 << 20  # read ahead over all partitions, of which each may have at least 1 MiB
-_OVERHEAD = 300  # bytes that a record takes besides its value
+_OVERHEAD = RECORD_OVERHEAD
 _BATCH_RECORDS, _BATCH_BYTES = 40_000, 4 << 20
 _SHORTEST, _LONGEST = 0.025, 0.25  # seconds of reading and working, after which a batch ends
 _REFRESH = 1.0  # seconds between looks at the topics and their ends
 _FAR = 3600.0  # a timestamp this far ahead of the clock says nothing about when the event happened
+_EARLIEST = 1e9  # nor does one from before 2001, such as seconds that were given as milliseconds
+_HELD = 10.0  # seconds for which an open transaction may keep a partition's end still, before that is shown
 
 
 class Lane:
@@ -25,7 +37,10 @@ class Lane:
         self.due = 0.0  # the time of the first record in the buffer, while the lane is among the heads
         self.read = read  # the offset after the buffer
         self.time = time  # of the last record taken
-        self.end = 0
+        self.end = 0  # up to which every transaction has ended
+        self.written = 0  # and up to which anything is written
+        self.moved = 0.0  # when those two last agreed, or the first last moved
+        self.undated = False  # whether it has had a timestamp that was of no use
         self.buffer: deque[Record] = deque()
         self.bytes = 0
         self.paused = False
@@ -45,7 +60,12 @@ class Inputs:
     """No record is taken while Kafka holds an earlier one, so a backlog is joined as it would have been live."""
 
     def __init__(
-        self, client: Client, topics: Sequence[str], mine: Callable[[Partition], bool], cursors: Mapping[str, Cursor]
+        self,
+        client: Client,
+        reader: Reader,
+        topics: Sequence[str],
+        mine: Callable[[Partition], bool],
+        cursors: Mapping[str, Cursor],
     ) -> None:
         self.lost = 0  # offsets that were deleted unread, for the caller to collect
         self.lookahead = 1  # records that must be buffered behind the next one, unless the partition has no more
@@ -57,7 +77,7 @@ class Inputs:
         self._ids: dict[str, str] = {}
         self._lanes: dict[Partition, Lane] = {}
         self._refreshed = -_REFRESH
-        self._reader = client.reader()
+        self._reader = reader
 
     def refresh(self) -> None:
         """Find new partitions, and where each partition ends. Must come before each `take`."""
@@ -67,22 +87,27 @@ class Inputs:
         for name in self._topics:
             if name not in found:
                 raise BrokerError(f"topic {name} does not exist")
-            if self._ids.setdefault(name, found[name].id) != found[name].id:
+            if replaced(self._ids.get(name, ""), found[name].id):
                 raise Replaced(f"topic {name} was deleted and made again")
+            stored = known_id(self._cursors[name].id) if name in self._cursors else ""
+            self._ids[name] = found[name].id or self._ids.get(name, stored)
         every = [Partition(name, number) for name, topic in found.items() for number in range(topic.partitions)]
         if new := [each for each in every if each not in self._lanes and self._mine(each)]:
             for partition, start in sorted(self._client.starts(new).items()):
                 self._lanes[partition] = self._open(partition, start)
             self._assign()
-        for partition, end in self._client.ends(self._lanes).items():
-            self._lanes[partition].end = end
-        self._refreshed = time.monotonic()
+        written = self._client.ends(self._lanes, committed=False)
+        ends, self._refreshed = self._client.ends(self._lanes), time.monotonic()
+        for partition, lane in self._lanes.items():
+            if not lane.moved or ends[partition] != lane.end or written[partition] <= lane.end:
+                lane.moved = self._refreshed
+            lane.end, lane.written = ends[partition], max(ends[partition], written[partition])
 
     def _open(self, partition: Partition, start: int) -> Lane:
         cursor = self._cursors.get(partition.topic)
         if cursor is None:
             return Lane(start, 0.0)
-        if cursor.id not in ("", self._ids[partition.topic]):
+        if replaced(cursor.id, self._ids[partition.topic]):
             log.error("%s was deleted and made again; anything unread in the old one is lost", partition)
             return Lane(0, 0.0)
         return Lane(
@@ -105,7 +130,12 @@ class Inputs:
         return cursors
 
     def lag(self) -> dict[Partition, int]:
-        return {partition: max(0, lane.end - lane.position) for partition, lane in self._lanes.items()}
+        return {partition: max(0, lane.written - lane.position) for partition, lane in self._lanes.items()}
+
+    def held(self) -> dict[Partition, int]:
+        """The offsets that cannot be read until a producer ends a transaction that it has long kept open."""
+        since = self._refreshed - _HELD
+        return {each: lane.written - lane.end if lane.moved < since else 0 for each, lane in self._lanes.items()}
 
     def caught_up(self) -> bool:
         return all(lane.position >= lane.end for lane in self._lanes.values())
@@ -145,7 +175,7 @@ class Inputs:
 
     def _fill(self, timeout: float) -> int:
         """Read once, and say how many records came."""
-        room = max(1 << 20, _AHEAD_BYTES // len(self._lanes))
+        room = read_ahead(len(self._lanes))
         for partition, lane in self._lanes.items():
             # Pausing costs a client what it has fetched ahead, so a lane resumes only once it is half empty.
             full = lane.bytes > room / (1 + lane.paused) and len(lane.buffer) > self.lookahead
@@ -188,12 +218,23 @@ class Inputs:
         own = record.time
         record = lane.buffer[1] if len(lane.buffer) > 1 else record
         following = record.time
-        if not 0 < own <= now + _FAR:
-            heads = [following] + [each.buffer[0].time for each in self._lanes.values() if each.buffer]
-            return lane.time or min([now] + [each for each in heads if each > 0])
-        if own > following and own > lane.time:
+        if not _EARLIEST < own <= now + _FAR:
+            return self._undated(lane, following, now)
+        if own > following > _EARLIEST and own > lane.time:
             own = max(following, lane.time)
         return min(own, now)
+
+    def _undated(self, lane: Lane, following: float, now: float) -> float:
+        """A record with no usable timestamp comes with the one before it, or else with the earliest that has one."""
+        if not lane.undated:
+            lane.undated = True
+            log.warning(
+                "%s has timestamps from before 2001 or from the future, which are ignored", lane.buffer[0].partition
+            )
+        if lane.time > _EARLIEST:
+            return lane.time
+        heads = [following] + [each.buffer[0].time if each.buffer else each.time for each in self._lanes.values()]
+        return min([now] + [each for each in heads if each > _EARLIEST])
 
     def _limit(self) -> float:
         """The time past which nothing may be taken yet."""
@@ -234,7 +275,3 @@ class Inputs:
 
     def close(self) -> None:
         self._reader.close()
-
-
-class Replaced(Exception):
-    """A topic is no longer the one whose offsets are held."""

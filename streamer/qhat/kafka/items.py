@@ -20,7 +20,7 @@ from qhat_core.errors import Reason, Rejected, SetupError
 
 Origin = tuple[str, int, int]  # a topic, partition and offset
 Refuse = Callable[[Origin, Rejected, bytes | None], None]
-_HEADER_BYTES = 8192  # a longer header is not passed on
+HEADER_BYTES = 8192  # a longer header is not passed on
 
 
 @cython.no_gc
@@ -137,7 +137,7 @@ class Decoder:
         kept = {
             key: value
             for key, value in record.headers
-            if key.lower() in self._kept_headers and len(value or b"") <= _HEADER_BYTES
+            if key.lower() in self._kept_headers and len(value or b"") <= HEADER_BYTES
         }
         return list(kept.items()) or None
 

@@ -35,6 +35,7 @@ from qhat.kafka.client import (
     OutOfRange,
     Topic,
     discard,
+    known_id,
     within,
 )
 from qhat.kafka.messages import Message, Partition, Record
@@ -69,7 +70,7 @@ class _Causes(logging.Handler):
     seen: ClassVar[deque[str]] = deque(maxlen=50)  # the last attempt is often just cut short by the deadline
 
     def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Bootstrap connection"):
+        if str(record.msg).startswith(("Bootstrap connection", "Bootstrap attempt")):
             self.seen.append(repr(record.args) + record.getMessage())
 
 
@@ -164,13 +165,16 @@ class KafkaPython:
             **_security(options),
         }
         self._users = {key: _typed(key, value) for key, value in options.client_options.items()}
+        self._admin = security.log_in(options, self._connect)
+        self._offsets = {True: self._consumer()}  # by whether they see only what is committed
+        self._lock = threading.Lock()
+
+    def _connect(self, seconds: float) -> Any:
         _causes.seen.clear()
         try:
-            self._admin = self._make(KafkaAdminClient, {})
-        except errors.KafkaError:
-            raise BrokerError(security.explain(", ".join(options.bootstrap), " ".join(_causes.seen.copy()))) from None
-        self._offsets = self._consumer()
-        self._lock = threading.Lock()
+            return self._make(KafkaAdminClient, {"bootstrap_timeout_ms": seconds * 1000})
+        except errors.KafkaError as error:
+            raise security.NoLogin(" ".join([repr(error), *_causes.seen.copy()])) from None
 
     def _make(self, kind: Any, config: Mapping[str, Any]) -> Any:
         try:
@@ -191,7 +195,7 @@ class KafkaPython:
         for topic in _ask("describe topics", lambda: self._admin.describe_topics(list(names))):
             error = errors.for_code(topic["error_code"])
             if error is errors.NoError:
-                found[topic["name"]] = Topic(str(topic.get("topic_id")), len(topic["partitions"]))
+                found[topic["name"]] = Topic(known_id(topic.get("topic_id")), len(topic["partitions"]))
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise BrokerError(f"could not describe topic {topic['name']}: {error.__name__}")
         return found
@@ -207,21 +211,17 @@ class KafkaPython:
     def config(self, topic: str) -> dict[str, str]:
         resources = [ConfigResource("topic", topic)]
         found = _ask("read a topic's settings", lambda: self._admin.describe_configs(resources, False, "all"))
-        return {key: entry["value"] for key, entry in found["topic"][topic].items()}
+        if not (entries := found["topic"].get(topic)):
+            raise BrokerError(f"could not read the settings of topic {topic}")
+        return {key: entry["value"] for key, entry in entries.items()}
 
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._list(self._offsets.beginning_offsets, partitions)
+        return self._list(self._offsets[True].beginning_offsets, partitions)
 
-    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._list(self._offsets.end_offsets, partitions)
-
-    def is_open(self, partition: Partition) -> bool:
-        consumer = self._consumer(isolation_level="read_uncommitted")
-        try:
-            written = self._list(consumer.end_offsets, [partition])
-        finally:
-            discard(consumer.close)
-        return self.ends([partition])[partition] < written[partition]
+    def ends(self, partitions: Collection[Partition], committed: bool = True) -> dict[Partition, int]:
+        if committed not in self._offsets:
+            self._offsets[committed] = self._consumer(isolation_level="read_uncommitted")
+        return self._list(self._offsets[committed].end_offsets, partitions)
 
     def _list(self, ask: Any, partitions: Collection[Partition]) -> dict[Partition, int]:
         if not partitions:
@@ -252,7 +252,7 @@ class KafkaPython:
         sticky = [CooperativeStickyAssignor]
         return _Member(self._consumer(group_id=group, partition_assignment_strategy=sticky, **timing), topic)
 
-    def reader(self) -> "_Reader":
+    def reader(self, foreign: bool = False) -> "_Reader":
         return _Reader(self._consumer(auto_offset_reset="none", fetch_max_wait_ms=100))
 
     def writer(self, transactional_id: str | None) -> "_Writer":
@@ -272,7 +272,8 @@ class KafkaPython:
         return _Writer(producer)
 
     def close(self) -> None:
-        discard(self._offsets.close)
+        for consumer in self._offsets.values():
+            discard(consumer.close)
         discard(self._admin.close)
 
 
@@ -327,7 +328,6 @@ class _Reader:
             self._consumer.seek(TopicPartition(*each), offset)
 
     def poll(self, timeout: float) -> dict[Partition, list[Record]]:
-        """In small steps, as the client bounds a poll by count alone, and each record could have 4 MiB."""
         found: dict[Partition, list[Record]] = {}
         count = size = 0
         while count < POLL_RECORDS and size < 8 << 20 and not self._failure:
@@ -341,13 +341,10 @@ class _Reader:
                 break
             for each, records in polled.items():
                 partition = Partition(*each)
-                found.setdefault(partition, []).extend(
-                    [Record(partition, r.offset, r.timestamp / 1000, r.key, r.value, r.headers) for r in records]
-                )
-                count += len(records)
-                size += sum(
-                    [r.serialized_value_size + r.serialized_key_size + r.serialized_header_size for r in records]
-                )
+                ours = [Record(partition, r.offset, r.timestamp / 1000, r.key, r.value, r.headers) for r in records]
+                found.setdefault(partition, []).extend(ours)
+                count += len(ours)
+                size += sum([record.size for record in ours])
         if self._failure and not found:
             raise self._failure
         return found

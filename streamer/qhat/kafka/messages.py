@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import cython
 
+_HEADER_OVERHEAD = 150  # bytes of memory that even an empty header takes
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -26,7 +27,9 @@ class Record:
     ) -> None:
         self.partition, self.offset, self.time = partition, offset, time
         self.key, self.value, self.headers = key, value, headers
-        self.size = 0 if value is None else len(value)
+        self.size = (0 if value is None else len(value)) + (0 if key is None else len(key))
+        for name, data in headers:
+            self.size += _HEADER_OVERHEAD + len(name) + (0 if data is None else len(data))
 
 
 @cython.no_gc

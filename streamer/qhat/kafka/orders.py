@@ -15,7 +15,7 @@ from qhat_core.report import report
 from qhat_core.scores import Event
 
 log = logging.getLogger("qhat")
-COMMAND, RESULT = b"command", b"result"  # the keys of the two kinds of record
+COMMAND, RESULT, START = b"command", b"result", b"start"  # the keys of the kinds of record
 LIMIT = 10 << 20  # bytes in a command, which can carry a calibration set
 
 
@@ -43,16 +43,26 @@ class Result(Struct):
     error: str | None = None
 
 
+class _Named(Struct):
+    id: str
+
+
+def order_id(record: Record) -> str:
+    """What the results of a command call it, even if it cannot be read."""
+    try:
+        return msgspec.json.decode(record.value or b"", type=_Named).id[:100]
+    except (ValueError, RecursionError):
+        return f"offset {record.offset}"
+
+
 def obey(records: Iterable[Record], engine: Engine, topic: str, shard: int) -> list[Message]:
     """Apply the commands among the records, and give their results."""
     results = []
     for record in records:
-        if record.key != RESULT:
-            result = Result(f"offset {record.offset}", shard, [])
+        if record.key not in (RESULT, START):
+            result = Result(order_id(record), shard, [])
             try:
-                order = msgspec.json.decode(record.value or b"", type=Order)
-                result.id = order.id[:100]
-                _apply(order, engine, result)
+                _apply(msgspec.json.decode(record.value or b"", type=Order), engine, result)
             except (ValueError, RecursionError) as error:
                 result.error = str(error)[:500]
             results.append(Message(topic, RESULT, msgspec.json.encode(result), (), 0))

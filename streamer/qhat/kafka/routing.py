@@ -11,6 +11,7 @@ from zlib import crc32
 
 from msgspec import Raw, msgpack
 
+from qhat.kafka import pieces
 from qhat.kafka.client import Client
 from qhat.kafka.inputs import Inputs, Lane
 from qhat.kafka.items import Item, Origin, Refuse
@@ -87,7 +88,7 @@ class Router:
 
     def _seal(self, shard: int) -> None:
         key, partition = b"%f" % self._told[shard], self._number * len(self._told) + shard
-        self._messages.append(Message(self._topics.routed, key, _encode(self._packed[shard]), (), partition))
+        self._messages += pieces.cut(self._topics.routed, key, _encode(self._packed[shard]), partition)
         self._packed[shard], self._sizes[shard] = [], 0
 
     def _pack(self, item: Item, id: str) -> bytes:
@@ -105,7 +106,8 @@ class Routed(Inputs):
     """What the routers have sent to one shard. A silent router holds the others back, as it may only be behind."""
 
     def __init__(self, client: Client, topics: Topics, shard: int, slack: float, cursors: Mapping[str, Cursor]) -> None:
-        super().__init__(client, [topics.routed], lambda each: each.number % topics.shards == shard, cursors)
+        reader = pieces.Whole(client.reader())
+        super().__init__(client, reader, [topics.routed], lambda each: each.number % topics.shards == shard, cursors)
         self._slack, self.lookahead = slack, 0
 
     def _time(self, lane: Lane, now: float) -> float:

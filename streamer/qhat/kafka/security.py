@@ -6,11 +6,15 @@ import ssl
 import time
 import urllib.parse
 import urllib.request
+from collections.abc import Callable
+from typing import TypeVar
 
-from qhat.kafka.client import BrokerError
+from qhat.kafka.client import QUICK, BrokerError
 from qhat.options import BrokerOptions
 from qhat.secrets import secret
 from qhat_core.errors import SetupError
+
+T = TypeVar("T")
 
 
 def tls_context(options: BrokerOptions) -> ssl.SSLContext:
@@ -73,9 +77,28 @@ class Tokens:
         return self._token
 
 
-def explain(bootstrap: str, cause: str) -> str:
-    """One sentence for a failure to connect. The client's own words are only searched, never shown."""
-    words = cause.lower()
+class NoLogin(Exception):
+    """A client could not connect. Its words are only searched, never shown, as they can hold a secret."""
+
+
+def log_in(options: BrokerOptions, connect: Callable[[float], T]) -> T:
+    """Call `connect` with its time limit. If it fails, raise one sentence that says why."""
+    bootstrap = ", ".join(options.bootstrap)
+    for seconds in (QUICK, 2 * QUICK):
+        try:
+            return connect(seconds)
+        except NoLogin as error:
+            cause = str(error).lower()
+        if sentence := _explain(bootstrap, cause):
+            raise BrokerError(sentence)
+        # On a busy machine a handshake can outlast the time limit, before the broker has given its verdict.
+        if options.protocol == "plaintext" or any(sign in cause for sign in ("refused", "resolve", "dns")):
+            break
+    login = "" if seconds == QUICK else ", or finishes the login in time"
+    raise BrokerError(f"no Kafka broker answers at {bootstrap}{login}; check the address and the security_protocol")
+
+
+def _explain(bootstrap: str, words: str) -> str | None:
     if any(sign in words for sign in ("certificate verify failed", "certificate_verify_failed")):
         return f"the certificate of the broker at {bootstrap} is not trusted, or is for another name; set ssl_ca_file"
     if "unsupported" in words and "mechanism" in words:
@@ -84,4 +107,4 @@ def explain(bootstrap: str, cause: str) -> str:
         return f"the broker at {bootstrap} refused the SASL user name, password or token"
     if "alert" in words and "certificate" in words:
         return f"the broker at {bootstrap} refused the client's certificate; check ssl_cert_file"
-    return f"no Kafka broker answers at {bootstrap}; check the address and the security_protocol"
+    return None

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 
 from qhat.decode import encode
 from qhat.engines import new_engine
-from qhat.kafka.items import Item, Origin
+from qhat.kafka.items import HEADER_BYTES, Item, Origin
 from qhat.kafka.letters import dead_letter
 from qhat.kafka.messages import Message
 from qhat.kafka.topics import Topics
+from qhat.options import MappingOptions
 from qhat.settings import Settings
 from qhat_core.answer import Answer
 from qhat_core.engine import Engine, Notice, UnusableLabel
@@ -25,7 +26,8 @@ class Step:
         self.messages: list[Message] = []
         self.notices: list[Notice] = []  # to log once they are committed
         self._topics, self._output, self._review = topics, topics.output, topics.review
-        self._answer_limit = max(answer_limit - 1024, _SANE_LIMIT)
+        headers = sum(HEADER_BYTES + len(name) + 10 for name in settings.get(MappingOptions).keep_headers)
+        self._answer_limit = max(answer_limit - 1024 - headers, _SANE_LIMIT)
 
     def process(self, items: Iterable[Item], send: Send | None = None) -> None:
         """`send` is given the messages a few at a time, while they are in the processor's cache. The last few stay."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from qhat.decode import encode
 from qhat.kafka.messages import Message
@@ -15,8 +16,8 @@ _AGAIN = 60.0  # and between rounds that write all: another shard may have overw
 class Thresholds:
     """Every shard writes under the model's name. Each of their thresholds is valid, so the last one simply wins."""
 
-    def __init__(self, topic: str, shard: int) -> None:
-        self._topic, self._shard = topic, shard
+    def __init__(self, topic: str, shard: int, room: int) -> None:
+        self._topic, self._shard, self._room = topic, shard, max(room - 2048, 64 * 1024)
         self._written: dict[str, int] = {}  # a hash of each model's last value
         self._stale: set[str] = set()
         self._next = self._again = 0.0
@@ -40,7 +41,8 @@ class Thresholds:
         for name in sorted(self._stale):
             value = self._value(engine, reports[name]) if name in reports else None
             if self._written.pop(name, 0) != hash(value):
-                messages.append(Message(self._topic, name.encode(), value))
+                stamp = b',"time":%.3f}' % time.time()
+                messages.append(Message(self._topic, name.encode(), value and value[:-1] + stamp))
             if value:
                 self._written[name] = hash(value)
         self._stale.clear()
@@ -50,6 +52,19 @@ class Thresholds:
     def _value(self, engine: Engine, report: Report) -> bytes:
         model = engine.models[report.model]
         status = "unreachable" if report.unreachable else "warming_up" if report.threshold is None else "ok"
-        value = {"model": report.model, "qhat": report.threshold, "status": status, "alpha": model.config.alpha}
-        by = {"by": report.by, "thresholds": report.thresholds} if report.by else {}
-        return encode({**value, "score": report.score, **model.recipes[-1].settings, **by, "shard": self._shard})
+        value: dict[str, Any] = {
+            "model": report.model,
+            "qhat": report.threshold,
+            "status": status,
+            "alpha": model.config.alpha,
+        }
+        value |= {"score": report.score, **model.recipes[-1].settings, "shard": self._shard}
+        if report.classifier:
+            value["never_empty"] = model.config.never_empty
+        thresholds = list(report.thresholds.items())
+        while (
+            len(data := encode(value | {"by": report.by, "thresholds": dict(thresholds)} if report.by else value))
+            > self._room
+        ):
+            del thresholds[len(thresholds) * 3 // 4 :]  # what has no threshold is always kept, so this is safe
+        return data

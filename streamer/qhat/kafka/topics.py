@@ -1,11 +1,16 @@
 """The names of qhat's topics, and making sure that they exist."""
 
 import re
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
-from qhat.kafka.client import MESSAGE_BYTES, Client
+from qhat.kafka.client import MESSAGE_BYTES, QUICK, BrokerError, Client, Topic
 from qhat.options import TopicOptions
 from qhat_core.config import require
 
+T = TypeVar("T")
 _LARGE = {"max.message.bytes": str(MESSAGE_BYTES)}
 _COMPACTED = {  # only closed segments are compacted, so close them early
     "cleanup.policy": "compact",
@@ -13,6 +18,24 @@ _COMPACTED = {  # only closed segments are compacted, so close them early
     "segment.ms": "600000",
     "min.cleanable.dirty.ratio": "0.2",
 }
+
+
+def describe(client: Client, name: str) -> Topic:
+    if (topic := client.topics([name]).get(name)) is None:
+        raise BrokerError(f"topic {name} does not exist")
+    return topic
+
+
+def _patiently(ask: Callable[[], T]) -> T:
+    """Each broker learns of a new topic in its own time, so one can deny what another has just confirmed."""
+    deadline = time.monotonic() + QUICK
+    while True:
+        try:
+            return ask()
+        except BrokerError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 class Topics:
@@ -46,10 +69,7 @@ class Topics:
         for name in own:
             require(name not in self.inputs, f"topic {name} cannot be both read and written")
             require(own.count(name) == 1, f"topic {name} cannot serve two purposes")
-
-    def prepare(self, client: Client) -> None:
-        """Check the inputs, and make whichever of qhat's own topics are missing."""
-        own: dict[str, tuple[int | None, dict[str, str]]] = {
+        self.own: dict[str, tuple[int | None, dict[str, str]]] = {  # what qhat writes: partitions, and settings
             self.output: (None, _LARGE),
             self.dead_letters: (None, {}),
             self.state: (self.shards, _COMPACTED),
@@ -57,19 +77,20 @@ class Topics:
             self.thresholds: (None, {**_LARGE, **_COMPACTED}),
         }
         if self.review:
-            own[self.review] = (None, _LARGE)
+            self.own[self.review] = (None, _LARGE)
         if self.shards > 1:
-            own[self.routed] = (
-                self.shards**2,
-                {**_LARGE, "cleanup.policy": "delete", "retention.ms": str(7 * 86400_000)},
-            )
-        found = client.topics([*self.inputs, *own])
+            week = str(7 * 86400_000)
+            self.own[self.routed] = (self.shards**2, {**_LARGE, "cleanup.policy": "delete", "retention.ms": week})
+
+    def prepare(self, client: Client) -> None:
+        """Check the inputs, and make whichever of qhat's own topics are missing."""
+        found = client.topics([*self.inputs, *self.own])
         for name in self.inputs:
             require(name in found, f"the input topic {name} does not exist")
-        for name, (partitions, config) in own.items():
+        for name, (partitions, config) in self.own.items():
             if name not in found:
                 client.create(name, partitions, config)
-                found |= client.topics([name])
+                found[name] = _patiently(partial(describe, client, name))
             if name == self.state:
                 self.check_shards(found[name].partitions)
             require(
@@ -77,9 +98,13 @@ class Topics:
                 f"topic {name} needs {partitions} partitions; delete it, and qhat will make it again",
             )
         require(
-            client.config(self.state)["cleanup.policy"] == "compact",
+            _patiently(lambda: client.config(self.state))["cleanup.policy"] == "compact",
             f"topic {self.state} must have cleanup.policy=compact, or Kafka would delete live state",
         )
+
+    def check_present(self, client: Client) -> None:
+        if missing := sorted(self.own.keys() - client.topics(self.own).keys()):
+            raise BrokerError(f"topic {missing[0]} does not exist; make it again, or restart qhat, which will")
 
     def check_shards(self, stored: int | None) -> None:
         require(

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from qhat.kafka import connect
-from qhat.kafka.client import BrokerError, Client
+from qhat.kafka.client import BrokerError, Client, Replaced
 from qhat.kafka.hanging import end_hanging
-from qhat.kafka.inputs import Replaced
+from qhat.kafka.history import History
 from qhat.kafka.messages import Partition
 from qhat.kafka.replica import Replica
 from qhat.kafka.shard import Shard
@@ -89,6 +89,7 @@ class Worker(threading.Thread):
 
     def _attempt(self, stack: ExitStack) -> None:
         client = stack.enter_context(closing(connect(self._settings)))
+        self._topics.check_present(client)
         journal = stack.enter_context(closing(Journal(self._settings.get(StoreOptions).state_dir)))
         with closing(Replica(client, Partition(self._topics.state, self._number), journal, self._restoring)) as replica:
             replica.catch_up()  # refuses a newer format before anything is written
@@ -98,11 +99,12 @@ class Worker(threading.Thread):
                 self._restoring()
                 self.stopping.wait(0.2)
                 replica.catch_up()
+            History(client, self._topics).check_inputs()  # before the rightful owner is fenced
             writer = stack.enter_context(closing(client.writer(f"{self._topics.group}.{self._number}")))
             end_hanging(client, writer, self._topics, self._number)
             replica.catch_up()  # now that the last owner is fenced, this is all of it
         shard = stack.enter_context(
-            Shard(self._number, self._settings, self._topics, client, writer, journal, replica.end, self._wait)
+            Shard(self._number, self._settings, self._topics, client, writer, journal, replica, self._wait)
         )
         if not self._confirmed(client):  # had this process been frozen before it fenced, it would be the usurper
             raise _Interrupted

@@ -18,7 +18,9 @@ Expect = Callable[[Any], Expected]  # by the name of a model
 
 def _seldon_message(data: dict[str, Any], expected: Expected) -> list[Row]:
     tensor, given = data.get("tensor"), data.get("names")
-    outputs = tensors.slices(tensor.get("values"), tensor.get("shape")) if isinstance(tensor, dict) else data.get("ndarray")
+    outputs = (
+        tensors.slices(tensor.get("values"), tensor.get("shape")) if isinstance(tensor, dict) else data.get("ndarray")
+    )
     if not isinstance(outputs, list):
         raise refuse("Seldon's data must hold an ndarray or a tensor", list(data))
     names = given if isinstance(given, list) and len(given) > 1 else []
@@ -98,4 +100,8 @@ def oip(value: Any, headers: Mapping[str, Any], expect: Expect) -> list[Row]:
     return [] if "inputs" in value else _rows(value, expect, value.get("id"), value.get("model_name"))
 
 
-PRESETS: dict[str, Callable[[Any, Mapping[str, Any], Expect], list[Row]]] = {"kserve": kserve, "seldon": seldon, "oip": oip}
+PRESETS: dict[str, Callable[[Any, Mapping[str, Any], Expect], list[Row]]] = {
+    "kserve": kserve,
+    "seldon": seldon,
+    "oip": oip,
+}

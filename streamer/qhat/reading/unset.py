@@ -13,4 +13,6 @@ def as_sent(value: Any) -> Any:
     """Without the fields that were not sent, at any depth."""
     if isinstance(value, Sparse):
         return {key: as_sent(each) for key, each in value.items() if key not in value.unset}
-    return [as_sent(each) for each in value] if isinstance(value, list) and value and type(value[0]) is Sparse else value
+    return (
+        [as_sent(each) for each in value] if isinstance(value, list) and value and type(value[0]) is Sparse else value
+    )

@@ -18,6 +18,8 @@ class ShardView(NamedTuple):
     reports: Mapping[str, Report]
     totals: StreamTotals
     lag: Mapping[Partition, int]
+    held: Mapping[Partition, int] = {}  # offsets behind a producer's long transaction
+    state_lost: float | None = None  # when its state was last found to be gone
 
 
 class Board:
@@ -52,4 +54,9 @@ class Board:
             for loop, (last, trouble) in self._loops.copy().items()
             if trouble or now - last > _SLOW
         ]
-        return not troubles, "; ".join(troubles) or ("serving" if self._shards else "standing by")
+        if troubles:
+            return False, "; ".join(troubles)
+        held = sorted(partition for view in self.shards().values() for partition, count in view.held.items() if count)
+        if held:  # another process would do no better, so this one is still ready
+            return True, f"held up: a producer's open transaction keeps {held[0]} from being read"
+        return True, "serving" if self._shards else "standing by"

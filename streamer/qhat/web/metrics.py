@@ -58,7 +58,12 @@ def _uncalibrated(report: Report) -> int | None:
 PER_MODEL: list[Spec[Report]] = [
     Spec(COUNTER, "predictions", "Predictions answered, repeats aside.", lambda r: r.totals.predictions),
     Spec(COUNTER, "labels", "Labels joined to a prediction.", lambda r: r.totals.coverage.labels),
-    Spec(COUNTER, "reported_labels", "Labels that found a prediction, counted as they come.", lambda r: r.totals.reported_labels),
+    Spec(
+        COUNTER,
+        "reported_labels",
+        "Labels that found a prediction, counted as they come.",
+        lambda r: r.totals.reported_labels,
+    ),
     Spec(COUNTER, "misses", "Joined labels that the issued answer did not hold.", lambda r: r.totals.coverage.misses),
     Spec(GAUGE, "coverage", "Share of the last 1,000 labels that were covered.", lambda r: r.totals.coverage.lately),
     Spec(GAUGE, "target_coverage", "One minus alpha.", lambda r: r.target),
@@ -180,6 +185,19 @@ PER_SHARD: list[Spec[ShardView]] = [
         "Offsets of an input partition that are not yet processed.",
         lambda s: {(each.topic, str(each.number)): lag for each, lag in s.lag.items()},
         ("topic", "partition"),
+    ),
+    Spec(
+        GAUGE,
+        "held_input",
+        "Offsets of an input partition behind a transaction that has been open for over 10 seconds.",
+        lambda s: {(each.topic, str(each.number)): count for each, count in s.held.items()},
+        ("topic", "partition"),
+    ),
+    Spec(
+        GAUGE,
+        "state_lost_timestamp_seconds",
+        "When the stored state was last found to be gone.",
+        lambda s: s.state_lost,
     ),
 ]
 

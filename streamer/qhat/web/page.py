@@ -29,9 +29,14 @@ def _parts() -> dict[str, str]:
 
 
 def render(data: Mapping[str, Any] | None) -> bytes:
-    """With no data, the page asks its server for them, again and again."""
     parts = _parts() | {"data": encode(data).decode().replace("<", "\\u003c")}
     return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], parts["html"]).encode()
+
+
+@cache
+def live() -> bytes:
+    """With no data, the page asks its server for them, again and again."""
+    return render(None)
 
 
 def view(title: str, statuses: Mapping[str, Status], history: Mapping[str, Any], live: bool) -> dict[str, Any]:

@@ -3,36 +3,33 @@
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 from urllib.parse import parse_qs
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from qhat.decode import encode
-from qhat.web import page
+from qhat.web import page, runbook
 from qhat.web.board import Board
+from qhat.web.listener import TEXT, Response, Routes, listen
 from qhat.web.metrics import BoardCollector
 from qhat.web.status import History, Status, merged, of_report
 from qhat_core.config import require
 from qhat_core.errors import SetupError
 
-Response = tuple[int, str, bytes]
-_TEXT = "text/plain; charset=utf-8"
+_HTML = "text/html; charset=utf-8"
 
 
 def _probe(verdict: tuple[bool, str]) -> Response:
-    return 200 if verdict[0] else 503, _TEXT, f"{verdict[1]}\n".encode()
+    return 200 if verdict[0] else 503, TEXT, f"{verdict[1]}\n".encode()
 
 
 def _statuses(board: Board) -> dict[str, Status]:
     return merged(of_report(report) for shard in board.shards().values() for report in shard.reports.values())
 
 
-def _routes(board: Board, history: History) -> dict[str, Callable[[str], Response]]:
-    """Each takes the query string."""
+def _routes(board: Board, history: History) -> Routes:
     registry = CollectorRegistry()
     registry.register(BoardCollector(board))
     ProcessCollector(registry=registry)
@@ -49,7 +46,8 @@ def _routes(board: Board, history: History) -> dict[str, Callable[[str], Respons
         return 200, "application/json", encode(data | about)
 
     return {
-        "/": lambda _: (200, "text/html; charset=utf-8", page.render(None)),
+        "/": lambda _: (200, _HTML, page.live()),
+        "/runbook": lambda _: (200, _HTML, runbook.render()),
         "/status.json": status,
         "/metrics": lambda _: (200, "text/plain; version=0.0.4; charset=utf-8", generate_latest(registry)),
         "/healthz": lambda _: _probe(board.health(time.monotonic())),
@@ -67,30 +65,7 @@ def split_address(address: str) -> tuple[str, int]:
 def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
     """Serve until the block ends, and note a point of history `every` so many seconds. Yields the port."""
     history, ended = History(sliding=True), threading.Event()
-    routes = _routes(board, history)
     host, port = split_address(address)
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            path, _, query = self.path.partition("?")
-            status, kind, body = routes[path](query) if path in routes else (404, _TEXT, b"not found\n")
-            self.send_response(status)
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("X-Content-Type-Options", "nosniff")
-            self.end_headers()
-            try:
-                self.wfile.write(body)
-            except ConnectionError:
-                self.close_connection = True
-
-        def log_message(self, format: str, *args: Any) -> None:
-            """Scrapes are not worth a log line."""
-
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
     def sample() -> None:
         while not ended.wait(every):
@@ -98,14 +73,12 @@ def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
                 history.add(time.time(), _statuses(board))
 
     try:
-        server = Server((host, port), Handler)
+        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise SetupError(f"cannot serve on {address}: {error.strerror}; choose another with --metrics") from None
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True, name="http").start()
+    with listening, listen(listening, _routes(board, history), quick=("/healthz", "/readyz")):
         threading.Thread(target=sample, daemon=True, name="history").start()
         try:
-            yield server.server_port
+            yield listening.getsockname()[1]
         finally:
             ended.set()
-            server.shutdown()

@@ -13,3 +13,18 @@ name: {{ include "qhat.name" . }}
 labels:
   {{- include "qhat.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* A value in TOML. Helm holds every number as a float, which toToml would write as 1.0, and toJson writes as 1. */}}
+{{- define "qhat.toml" -}}
+{{- if kindIs "map" . -}}
+{{- $pairs := list -}}
+{{- range $key, $value := . -}}
+{{- if not (kindIs "invalid" $value) -}}
+{{- $pairs = append $pairs (printf "%s = %s" (toJson $key) (include "qhat.toml" $value)) -}}
+{{- end -}}
+{{- end -}}
+{{ printf "{%s}" (join ", " $pairs) }}
+{{- else -}}
+{{ toJson . }}
+{{- end -}}
+{{- end }}

@@ -23,5 +23,7 @@ metadata:
     {{ $key }}: {{ quote $value }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/rules.yml" | nindent 2 }}
+  {{- $served := printf "http://%s.%s.svc:9464/runbook" (include "qhat.name" .) .Release.Namespace }}
+  {{- $runbook := .Values.prometheusRule.runbookUrl | default $served }}
+  {{- .Files.Get "files/rules.yml" | replace "http://127.0.0.1:9464/runbook" $runbook | nindent 2 }}
 {{- end }}

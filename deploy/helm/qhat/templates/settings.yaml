@@ -12,4 +12,8 @@ metadata:
   {{- include "qhat.metadata" . | nindent 2 }}
 data:
   qhat.toml: |
-    {{- toToml .Values.settings | nindent 4 }}
+    {{- range $key, $value := .Values.settings }}
+    {{- if not (kindIs "invalid" $value) }}
+    {{ toJson $key }} = {{ include "qhat.toml" $value }}
+    {{- end }}
+    {{- end }}

@@ -1,0 +1,84 @@
+"""Avro and Protobuf messages, through the stand-in for a registry."""
+
+import base64
+import io
+import json
+
+import fastavro
+import pytest
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+
+from tests.kafka.registry import serving
+from tests.streamer.test_mapping import Pipe
+
+FIELDS = {"id": "STRING", "model": "STRING", "group": "STRING", "kind": "STRING"}
+FIELDS |= dict.fromkeys(("prediction", "sigma", "lower", "upper", "label"), "DOUBLE")
+FILE = text_format.Parse(
+    'name: "e.proto" syntax: "proto3" message_type { name: "E" '
+    + " ".join(
+        f'field {{ name: "{k}" number: {i} type: TYPE_{v} label: LABEL_OPTIONAL }}'
+        for i, (k, v) in enumerate(FIELDS.items(), 1)
+    )
+    + "}",
+    descriptor_pb2.FileDescriptorProto(),
+)
+
+
+@pytest.fixture
+def registry():
+    with serving() as registry:
+        schema = base64.b64encode(FILE.SerializeToString()).decode()
+        registry.schemas.append({"id": 1, "subject": "e", "version": 1, "schemaType": "PROTOBUF", "schema": schema})
+        yield registry
+
+
+def proto(**fields):
+    (pool := descriptor_pool.DescriptorPool()).Add(FILE)
+    return (
+        b"\0\0\0\0\1\0" + message_factory.GetMessageClass(pool.FindMessageTypeByName("E"))(**fields).SerializeToString()
+    )
+
+
+def test_unset_fields_are_absent(registry):
+    pipe = Pipe(registry_url=registry.url, alpha=0.5)
+    assert pipe.send("p", proto(id="a", prediction=5))[0]["model"] == "default"
+    assert pipe.send("l", proto(id="a", label=0)) == []
+    assert pipe.send("p", proto(id="b", prediction=1))[0]["interval"] == [-4, 6]
+
+
+def test_a_shared_topic_gives_no_label_that_nobody_sent(registry, caplog):
+    pipe = Pipe(registry_url=registry.url, labels="p")
+    assert (len(pipe.send("p", proto(id="a", prediction=5))), pipe.labels()) == (1, 0)
+    assert "0 or unset" in caplog.text
+    assert "0 or unset" in pipe.send("p", proto(id="a"))[0]["message"]
+    assert (pipe.send("p", proto(id="a", label=3)), pipe.labels()) == ([], 1)
+
+
+def test_a_filter_settles_that_a_label_is_zero(registry):
+    sides = {"prediction_fields": {"where": "kind == 'score'"}, "label_fields": {"where": "kind == 'truth'"}}
+    pipe = Pipe(registry_url=registry.url, labels="p", **sides)
+    assert (len(pipe.send("p", proto(id="a", kind="score", prediction=5))), pipe.labels()) == (1, 0)
+    assert (pipe.send("p", proto(id="a", kind="truth")), pipe.labels()) == ([], 1)
+
+
+def test_an_avro_union_of_references_is_read(registry):
+    records = [
+        {
+            "type": "record",
+            "name": f"shop.{field}",
+            "fields": [{"name": "id", "type": "long"}, {"name": field, "type": "double"}],
+        }
+        for field in ("prediction", "label")
+    ]
+    registry.schemas += [
+        {"id": 7, "subject": each["name"], "version": 1, "schema": json.dumps(each)} for each in records
+    ]
+    references = [{"name": each["name"], "subject": each["name"], "version": 1} for each in records]
+    registry.schemas.append(
+        {"id": 2, "subject": "u", "schema": json.dumps([each["name"] for each in records]), "references": references}
+    )
+    pipe, sent = Pipe(registry_url=registry.url, labels="p"), []
+    for field in ("prediction", "label"):
+        fastavro.schemaless_writer(data := io.BytesIO(), records, (f"shop.{field}", {"id": 1, field: 2.0}))
+        sent += pipe.send("p", b"\0\0\0\0\2" + data.getvalue())
+    assert ([each["status"] for each in sent], pipe.labels()) == (["warming_up"], 1)
