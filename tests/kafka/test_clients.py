@@ -49,7 +49,10 @@ def test_a_commit_holds_messages_and_positions_and_a_reader_passes_its_marker(ka
         writer.commit(
             [Message(topic, b"k", b"v", [("h", b"1")], 1), Message(topic, b"k", None, (), 1)], topic, {partition: 7}
         )
-    until(lambda: kafka.committed(topic) == {partition: 7} and kafka.ends([partition]) == {partition: 3}, "the markers")
+    until(
+        lambda: kafka.committed(topic, [partition]) == {partition: 7} and kafka.ends([partition]) == {partition: 3},
+        "the markers",
+    )
     assert [(r.offset, r.key, r.value, list(r.headers)) for r in read(kafka, partition)] == [
         (0, b"k", b"v", [("h", b"1")]),
         (1, b"k", None, []),
@@ -65,7 +68,7 @@ def test_one_refused_record_fails_the_whole_transaction(kafka, topic):
     with closing(kafka.writer(topic)) as writer:
         writer.commit([Message(topic, None, b"next", (), 0)])
     assert [record.value for record in until(lambda: read(kafka, Partition(topic, 0)), "the commit")] == [b"next"]
-    assert kafka.committed(topic) == {}
+    assert kafka.committed(topic, [Partition(topic, 0)]) == {}
 
 
 def test_what_is_sent_early_is_part_of_the_next_commit_and_of_no_other(kafka, topic):

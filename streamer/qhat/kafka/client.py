@@ -109,7 +109,8 @@ class Client(Protocol):
     def ends(self, partitions: Collection[Partition], committed: bool = True) -> dict[Partition, int]:
         """The offsets up to which every transaction has ended, or else those up to which anything is written."""
 
-    def committed(self, group: str) -> dict[Partition, int]: ...
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The group's offsets, for those of the partitions that have one."""
 
     def assignment(self, group: str, member: str) -> set[int]:
         """The partitions that the group's coordinator says a member has. None of them during a rebalance."""

@@ -9,7 +9,6 @@ from typing import Any
 from confluent_kafka import (
     Consumer,
     ConsumerGroupState,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -26,6 +25,7 @@ from qhat.kafka.client import (
     MESSAGE_BYTES,
     QUICK,
     SESSION_MS,
+    SLOW,
     BrokerError,
     Topic,
     discard,
@@ -188,15 +188,17 @@ class Confluent:
         found = self._ask("list offsets", self._admin.list_offsets, asked, isolation_level=level)
         return {Partition(each.topic, each.partition): info.offset for each, info in found.items()}
 
-    def committed(self, group: str) -> dict[Partition, int]:
-        found = self._ask(
-            "read a group's offsets", self._admin.list_consumer_group_offsets, [ConsumerGroupTopicPartitions(group)]
-        )
-        return {
-            Partition(each.topic, each.partition): each.offset
-            for each in found[group].topic_partitions
-            if each.offset >= 0
-        }
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """The admin client's call for this can crash the process, while the group's coordinator is moving."""
+        consumer = self._make(Consumer, {**_SAFE, "group.id": group})
+        try:
+            with errors("read a group's offsets"):
+                found = consumer.committed([TopicPartition(*each) for each in partitions], SLOW) if partitions else []
+        finally:
+            discard(consumer.close)
+        if failed := [each.error.name() for each in found if each.error]:
+            raise BrokerError(f"could not read a group's offsets: {failed[0]}")
+        return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
     def assignment(self, group: str, member: str) -> set[int]:
         found = self._ask("describe a group", self._admin.describe_consumer_groups, [group])[group]

@@ -6,6 +6,7 @@ found to be gone.
 
 import logging
 import time
+from collections.abc import Collection
 from contextlib import closing, suppress
 
 import msgspec
@@ -14,6 +15,7 @@ from msgspec import Struct
 from qhat.kafka.client import BrokerError, Client, OutOfRange, read_range
 from qhat.kafka.messages import Message, Partition, Record
 from qhat.kafka.orders import RESULT, START, Result, order_id
+from qhat.kafka.routing import is_read_by
 from qhat.kafka.topics import Topics
 from qhat.store.blocks import Cursor
 from qhat_core.config import require
@@ -57,12 +59,13 @@ class History:
             else:
                 self._commands[order_id(record)] = record.offset + 1
 
-    def check_inputs(self) -> None:
-        """Refuse to be a second deployment under one name. Inputs may be added or left out, but not both at once."""
-        topics, before = self._topics, self._inputs
-        if before is None:  # as format 1 kept no history
-            before = [partition.topic for partition in self._client.committed(topics.group)]
-        new, dropped = set(topics.inputs) - set(before), set(before) - set(topics.inputs) - {topics.routed}
+    def check_inputs(self, stored: Collection[str] = ()) -> None:
+        """Refuse to be a second deployment under one name. Inputs may be added or left out, but not both at once.
+
+        `stored` are the topics that the state has read, which is all that format 1 remembers.
+        """
+        topics, before = self._topics, self._inputs or stored
+        new, dropped = set(topics.inputs) - set(before), set(before) - set(topics.inputs) - topics.own.keys()
         if new and dropped:
             require(
                 not (existing := self._client.topics(dropped)),
@@ -91,18 +94,16 @@ class History:
     def cursors(self, start: Start) -> dict[str, Cursor]:
         """Where a shard with no state begins: at the group's offsets, and past the commands that it has obeyed."""
         topics, cursors = self._topics, dict[str, Cursor]()
-        offsets = self._client.committed(topics.group)
-        if start.state_lost:
-            before = self._starts.get(start.shard, start).inputs
-            found = self._client.topics(
-                [*set(topics.inputs).intersection(before), *topics.own.keys() & {topics.routed}]
-            )
-            every = [Partition(name, number) for name, topic in found.items() for number in range(topic.partitions)]
-            if unknown := [each for each in every if each not in offsets]:
-                log.error(
-                    "group %s has no offset for %s, so what is there now is passed over", topics.group, unknown[0]
-                )
-                offsets |= self._client.ends(unknown)
+        found = self._client.topics([*topics.inputs, *topics.own.keys() & {topics.routed}])
+        every = (Partition(name, number) for name, topic in found.items() for number in range(topic.partitions))
+        mine = [each for each in every if is_read_by(start.shard, topics, each)]
+        offsets = self._client.committed(topics.group, mine)
+        read_before = {*self._starts.get(start.shard, start).inputs, topics.routed}
+        if start.state_lost and (
+            unknown := [each for each in mine if each not in offsets and each.topic in read_before]
+        ):
+            log.error("group %s has no offset for %s, so what is there now is passed over", topics.group, unknown[0])
+            offsets |= self._client.ends(unknown)
         if start.shard in self._obeyed:
             offsets[Partition(topics.commands, 0)] = self._obeyed[start.shard]
         for (topic, number), offset in offsets.items():

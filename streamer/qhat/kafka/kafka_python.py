@@ -226,15 +226,20 @@ class KafkaPython:
     def _list(self, ask: Any, partitions: Collection[Partition]) -> dict[Partition, int]:
         if not partitions:
             return {}
+
+        def offsets() -> Any:
+            try:
+                return ask([TopicPartition(*each) for each in partitions], 4000)
+            except KeyError as error:  # how it fails for a partition that its metadata does not have yet
+                raise errors.StaleMetadata(f"{error} is not known") from None
+
         with self._lock:
-            found = _call(QUICK, "list offsets", lambda: ask([TopicPartition(*each) for each in partitions], 4000))
-        if len(found) < len(partitions):
-            raise BrokerError("could not list the offsets of every partition")
+            found = _ask("list offsets", offsets)
         return {Partition(*each): offset for each, offset in found.items()}
 
-    def committed(self, group: str) -> dict[Partition, int]:
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         found = _ask("read a group's offsets", lambda: self._admin.list_group_offsets(group))
-        return {Partition(*each): position.offset for each, position in found[group].items()}
+        return {Partition(*each): position.offset for each, position in found[group].items() if each in partitions}
 
     def assignment(self, group: str, member: str) -> set[int]:
         found = _ask("describe a group", lambda: self._admin.describe_groups([group]))[group]

@@ -7,6 +7,7 @@ inputs. Events travel in envelopes, whose key is their time. An empty envelope o
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from zlib import crc32
 
 from msgspec import Raw, msgpack
@@ -37,8 +38,10 @@ def slack(max_wait: float) -> float:
     return min(max(max_wait / 100, 2.0), 60.0)
 
 
-def router_of(partition: Partition, shards: int) -> int:
-    return (crc32(partition.topic.encode()) + partition.number) % shards
+def is_read_by(shard: int, topics: Topics, partition: Partition) -> bool:
+    """Of an input, or of the routed topic."""
+    first = 0 if partition.topic == topics.routed else crc32(partition.topic.encode())
+    return (first + partition.number) % topics.shards == shard
 
 
 def _routed(event: Fields | None, id: str) -> Fields | None:
@@ -107,7 +110,7 @@ class Routed(Inputs):
 
     def __init__(self, client: Client, topics: Topics, shard: int, slack: float, cursors: Mapping[str, Cursor]) -> None:
         reader = pieces.Whole(client.reader())
-        super().__init__(client, reader, [topics.routed], lambda each: each.number % topics.shards == shard, cursors)
+        super().__init__(client, reader, [topics.routed], partial(is_read_by, shard, topics), cursors)
         self._slack, self.lookahead = slack, 0
 
     def _time(self, lane: Lane, now: float) -> float:

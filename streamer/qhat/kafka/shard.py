@@ -11,6 +11,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 
 from qhat.engines import Calibration, unused_settings
 from qhat.kafka import orders, routing
@@ -71,10 +72,7 @@ class Shard(ExitStack):
         self._start = history.begin(number, has_state=bool(journal.shards))
         self._step.messages += history.messages(self._start)
         cursors = journal.cursors if journal.shards else history.cursors(self._start)
-
-        def mine(partition: Partition) -> bool:
-            return routing.router_of(partition, topics.shards) == number
-
+        mine = partial(routing.is_read_by, number, topics)
         self._inputs = self.enter_context(
             closing(Inputs(client, client.reader(foreign=True), topics.inputs, mine, cursors))
         )

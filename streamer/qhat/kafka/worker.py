@@ -99,7 +99,7 @@ class Worker(threading.Thread):
                 self._restoring()
                 self.stopping.wait(0.2)
                 replica.catch_up()
-            History(client, self._topics).check_inputs()  # before the rightful owner is fenced
+            History(client, self._topics).check_inputs(journal.cursors)  # before the rightful owner is fenced
             writer = stack.enter_context(closing(client.writer(f"{self._topics.group}.{self._number}")))
             end_hanging(client, writer, self._topics, self._number)
             replica.catch_up()  # now that the last owner is fenced, this is all of it
