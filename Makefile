@@ -5,7 +5,7 @@ HAVE_JAVA := $(shell command -v java >/dev/null && command -v mvn)
 
 COMPILED := PYTHONPATH=$(abspath .cache/compiled)
 
-.PHONY: demo test lint compiled kafka chaos bench
+.PHONY: demo test lint compiled kafka simulate chaos bench
 
 demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input degrades
 	@$(BIN)/qhat demo
@@ -26,6 +26,9 @@ lint: .venv/.dev
 
 kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, until Ctrl-C
 	@deploy/kafka/start.sh $(JARS) .cache/kafka/data 9092 9093
+
+simulate: compiled  ## 10,000 seeded faults on Kafka in memory, with every answer checked after each
+	$(COMPILED) $(BIN)/python -m tests.kafka.simulated $(or $(FAULTS),10000) $(or $(SEED),0)
 
 chaos: compiled $(JARS)/.fetched  ## 200 faults under traffic, with every answer checked after each
 	$(COMPILED) $(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0) --client $(or $(CLIENT),kafka-python)

@@ -1,6 +1,12 @@
 import math
 
 from qhat import Monitor
+from qhat_core.events import Labelling, Prediction
+
+
+def as_event(fields):
+    """Its time is the field `at`."""
+    return (Labelling if "label" in fields else Prediction)(fields.get("at", 0), None, None, fields)
 
 
 def rolling(**settings):

@@ -1,30 +1,41 @@
 """Synthetic streams for the statistical tests and benchmarks."""
 
-import copy
 import math
 
 import numpy as np
 
-from qhat_core.calibrators import METHODS
-from qhat_core.config import JoinConfig, ModelConfig
-from qhat_core.engine import Engine
-from qhat_core.state import Saver, load
+from qhat.pipeline import Pipeline
+from qhat_core.calibrators.base import Query
+from qhat_core.calibrators.window import Level
+from qhat_core.catalogue import METHODS
+from qhat_core.config import EngineConfig, JoinConfig, ModelConfig
+from qhat_core.effects import AlarmChange, Outcome
+from qhat_core.events import Command
+from qhat_core.join.rows import Context, IssuedAnswer, restored_row
+from qhat_core.state.parts import Saver, decode, encode
+from tests.helpers import as_event
 
 
 def thresholds(scores, due, warm=0, **settings):
     """The threshold offered to each score, whose label arrives just after prediction due[i], if there is one."""
     config = ModelConfig(**settings)
-    calibrator = METHODS[config.method](config)
+    calibrator, level, context = METHODS[config.method](config), Level(config.alpha), Context(0.0, None)
     due = np.where(np.arange(len(scores)) < warm, np.arange(len(scores)), due)
     order = np.argsort(due, kind="stable")
     arrivals = iter(zip(due[order].tolist(), order.tolist(), strict=True))
     when, which = next(arrivals)
-    scores, offered = np.asarray(scores).tolist(), []
+    scores, offered = np.asarray(scores, float).tolist(), []
     for turn in range(len(scores)):
-        offered.append(calibrator.offer(turn))
+        offered.append(calibrator.threshold(Query(context, level, turn)))
         while when == turn:
-            covered = None if offered[which] == math.inf else scores[which] <= offered[which]
-            calibrator.learn(scores[which], 0.0, which, which, turn - which, covered)
+            issued, trial = (
+                IssuedAnswer("", context, None, 0, offered[which], which, which, None),
+                offered[which] != math.inf,
+            )
+            outcome = Outcome(
+                "", issued, b"", None, True, None, scores[which], scores[which] <= issued.qhat, trial, 0.0, 0.0
+            )
+            calibrator.learn(outcome, which, turn + 1, trial)
             when, which = next(arrivals, (None, None))
     return np.array(offered)
 
@@ -46,37 +57,34 @@ def classifier(random, n, confidence=(8, 2), classes=3):
 class Run:
     """An engine that is fed arrays, and keeps the alarms that began."""
 
-    def __init__(self, **settings):
+    def __init__(self, parts=None, **settings):
         self.began, self._settings = [], settings
-        self.engine = Engine(ModelConfig(**settings), {}, JoinConfig(max_pending=5000, max_settled=10), self._note)
+        config = EngineConfig(ModelConfig(**settings), {}, JoinConfig(max_pending=5000, max_settled=10))
+        self.pipeline = Pipeline(config, None, parts)
+        self.engine = self.pipeline.engine
 
     def fork(self):
-        """A copy, made through the stored format, as an engine holds arrays that `deepcopy` cannot take."""
-        twin, join = Run(**self._settings), self.engine.join
+        """A copy, made through the stored format."""
+        twin, join = Run(self.engine.save(Saver({}), self.engine.models.by_name), **self._settings), self.engine.join
         twin.began = list(self.began)
-        load(twin.engine, Saver({}).changes(self.engine, self.engine.models))
         for table, its in ((join.waiting, twin.engine.join.waiting), (join.settled, twin.engine.join.settled)):
-            for id, entry in table.held.items():
-                its.append(id, copy.copy(entry))
+            for id, row in table.held.items():
+                its.append(id, restored_row(decode(encode(row.stored()))))
         return twin
 
-    def _note(self, change):
-        if change.active:
-            self.began.append(change)
-
-    @property
-    def model(self):
-        return self.engine.models["default"]
+    def report(self):
+        return self.pipeline.reports()["default"]
 
     def feed(self, field, outputs, labels=None, delay=0, until=None):
         """Returns how many predictions it took to raise the alarm `until`; infinity if it was not raised."""
-        engine, first, before = self.engine, self.engine.totals.predictions, len(self.began)
-        labels = None if labels is None else np.asarray(labels).tolist()
+        first, labels = self.engine.totals.predictions, None if labels is None else np.asarray(labels).tolist()
         for i, output in enumerate(np.asarray(outputs).tolist()):
-            engine.predict({"id": str(first + i), field: output})
+            events = [{"id": first + i, field: output}]
             if labels is not None and i >= delay:
-                engine.learn({"id": str(first + i - delay), "label": labels[i - delay]})
-            if until and any(change.kind == until for change in self.began[before:]):
+                events.append({"id": first + i - delay, "label": labels[i - delay]})
+            notices = self.pipeline.run([as_event(each) for each in events]).notices
+            self.began += (began := [each for each in notices if isinstance(each, AlarmChange) and each.active])
+            if any(change.kind == until for change in began):
                 return i + 1
         return math.inf
 
@@ -87,7 +95,8 @@ class Run:
 def fixed_run():
     """Calibrated on an even grid, so that its threshold covers exactly 90% of uniform scores."""
     run = Run(method="fixed")
-    run.engine.calibrate([{"id": i, "prediction": 0, "label": i / 10_000} for i in range(1, 10_000)], lambda *_: None)
+    rows = [{"id": i, "prediction": 0, "label": i / 10_000} for i in range(1, 10_000)]
+    run.pipeline.run([Command(None, "calibrate", rows=rows)])
     return run
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from qhat_core import engine
-from qhat_core.calibrators import METHODS
+from qhat_core.catalogue import METHODS
 from tests.conftest import compiled
 from tests.core.tasks import TASKS, events
 from tests.simulation import classifier
@@ -58,8 +58,5 @@ if __name__ == "__main__":
     for name, settings, stream in cases():
         stored = Stored(**settings)
         answers = stored.feed(stream)
-        stored.engine.touched.clear()  # a set has no order, so the models are stored one by one
-        for model in sorted(stored.engine.models):
-            stored.engine.touched.add(model)
-            stored.commit()
+        stored.commit()
         print(name, *(hashlib.sha256(repr(each).encode()).hexdigest() for each in (answers, stored.topic)))

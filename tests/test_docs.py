@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from qhat import settings
+from qhat import Monitor
+from qhat.settings import loading as settings
 from qhat.web import metrics
+from tests.helpers import residuals, teach
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -28,6 +30,8 @@ def test_every_setting_is_documented():
 def test_every_metric_is_documented():
     specs = (*metrics.PER_MODEL, *metrics.PER_CLASSIFIER, *metrics.PER_SHARD)
     assert {f"qhat_{spec.name}" + "_total" * (spec.kind is metrics.COUNTER) for spec in specs} | {
+        f"qhat_{name}" for name in teach(Monitor(), residuals([0])).report().readings
+    } | {
         "qhat_ready",
         "qhat_shards",
     } == set(re.findall(r"`(qhat_\w+)[`{]", PAGES["metrics.md"]))

@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Final
 
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected
 
-_WHOLE = re.compile("0|[1-9][0-9]{0,8}")
+_WHOLE: Final = re.compile("0|[1-9][0-9]{0,8}")
 
 
 def _fold(name: str) -> str:
@@ -51,6 +52,11 @@ class Classes:
             if _WHOLE.fullmatch(name):
                 self.exact[int(name)] = len(self.names)
             self.names.append(name)
+
+    def spelling(self, name: str) -> str:
+        """The name that a stored class has now."""
+        number = self.find(name)
+        return name if number is None else self.names[number]
 
     def find(self, label: str) -> int | None:
         """The class of exactly this name, or else the only class that differs from it just in spelling."""

@@ -1,6 +1,7 @@
 """The settings of the engine. Each field is also a flag, a variable and a key of the settings file."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -9,7 +10,6 @@ from qhat_core.errors import SetupError
 
 T = TypeVar("T")
 Seconds = Annotated[float, "seconds"]
-WAIT, DEADLINE = 90 * 86400.0, 7 * 86400.0  # the default max_wait, and that with a default_label
 
 
 def setting(default: T, help: str, **more: Any) -> T:
@@ -27,7 +27,7 @@ class ModelConfig:
     """How one model is calibrated."""
 
     alpha: float = setting(0.1, "the share of answers that may miss the truth")
-    method: Literal["adaptive", "rolling", "fixed"] = setting("adaptive", "how the threshold follows the labels")
+    method: str = setting("adaptive", "how the threshold follows the labels: adaptive, rolling or fixed")
     window: int | None = setting(
         None, "labelled scores to calibrate on (default: 8192, or 1000 unless adaptive; more for a small alpha)"
     )
@@ -37,8 +37,8 @@ class ModelConfig:
         "lac, aps, raps, multilabel, residual, scaled, cqr, box, answers or claims (default: by first event)",
     )
     classes: tuple[str, ...] = setting((), "class names, in the order of a list of probabilities")
-    by: Literal["class", "group"] | None = setting(
-        None, "keep a threshold, and so the coverage, for each class or group"
+    by: Literal["class", "group", "both"] | None = setting(
+        None, "keep a threshold, and so the coverage, for each class, each group, or each class of each group"
     )
     side: Literal["both", "upper", "lower"] = setting("both", "which ends of an interval to bound")
     never_empty: bool = setting(False, "answer with the likeliest class where the set would be empty")
@@ -105,3 +105,29 @@ class JoinConfig:
         require(self.retire_after > 0, "retire_after must be more than 0")
         require(self.max_pending > 0, "max_pending must be at least 1")
         require(self.max_settled > 0, "max_settled must be at least 1")
+
+
+@dataclass(frozen=True)
+class EngineConfig:
+    general: ModelConfig = ModelConfig()
+    own: Mapping[str, ModelConfig] = field(default_factory=dict)  # of the models that have their own
+    join: JoinConfig = JoinConfig()
+    mapped: tuple[str, ...] = ()  # the outputs that a field mapping names
+    finite: bool = False  # whether the input has an end, so that nothing need be dropped for its age
+
+    def of(self, model: object) -> ModelConfig:
+        return self.own.get(self.join.model if model is None else str(model), self.general)
+
+    def every(self) -> list[ModelConfig]:
+        return [self.general, *self.own.values()]
+
+    @property
+    def has_default_label(self) -> bool:
+        return any(each.default_label is not None for each in self.every())
+
+    @property
+    def max_wait(self) -> float:
+        """With a default label it is a deadline, before which nothing is learned."""
+        return self.join.max_wait or (
+            7 * 86400.0 if self.has_default_label else math.inf if self.finite else 90 * 86400.0
+        )

@@ -1,353 +1,300 @@
-"""The state machine that every front end drives: events in, answers and notices out.
+"""The state machine that every front end drives: a batch of events in, its effects out.
 
 Invariants:
 - A rejected event changes nothing but the count of rejects.
 - A label is learned at most once per model, and only after that model's answer was issued.
-- Results depend on the order and times of the events alone.
+- Results depend on the order and times of the events alone, and not on how they are cut into batches.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
-from msgspec import Struct
+import msgspec
 
-from qhat_core import limits
-from qhat_core.answer import Answer
-from qhat_core.classes import Classes
-from qhat_core.config import DEADLINE, WAIT, JoinConfig, ModelConfig, require
-from qhat_core.entries import Entry, Issued, Truth
-from qhat_core.errors import Reason, Rejected, SetupError, show
-from qhat_core.identity import Identity
-from qhat_core.join import Join
-from qhat_core.model import Example, Model
-from qhat_core.scores import SCORES, Event, choose
-from qhat_core.table import Table
-from qhat_core.totals import StreamTotals
+from qhat_core import commands, limits
+from qhat_core.config import EngineConfig
+from qhat_core.effects import AlarmChange, Answer, Effects, Reject
+from qhat_core.errors import Rejected, SetupError
+from qhat_core.events import Command, Event, Labelling, Prediction, Skipped, Unreadable
+from qhat_core.join.join import Join
+from qhat_core.join.rows import Context, IssuedAnswer, JoinRow, Label
+from qhat_core.join.table import Table
+from qhat_core.model import Model, load_model
+from qhat_core.models import Models
+from qhat_core.report import StreamTotals
+from qhat_core.state import format_1
+from qhat_core.state.parts import Key, Saver, by_model
 from qhat_core.values import check_label, identifier, optional
 
 
-class AlarmChange(Struct, frozen=True):
-    kind: str
-    model: str
-    active: bool
-    at: int  # predictions read so far
-
-
-class UnusableLabel(Struct, frozen=True):
-    """A label that came early, and proved unusable once its prediction showed what kind of label was due."""
-
-    id: str
-    value: Any
-    origin: Any
-    error: Rejected
-
-
-Notice = AlarmChange | UnusableLabel
-
-
 class Engine:
-    def __init__(
-        self,
-        config: ModelConfig,
-        overrides: Mapping[str, ModelConfig],
-        join: JoinConfig,
-        notify: Callable[[Notice], None],
-        tables: tuple[Table, Table] | None = None,
-        wait: float = WAIT,
-    ) -> None:
-        """`wait` stands for `max_wait` where neither that nor a default label is set."""
-        for each in (config, *overrides.values()):
-            require(each.score in (None, *SCORES), f"score must be one of {', '.join(SCORES)}, not {show(each.score)}")
+    def __init__(self, config: EngineConfig, tables: tuple[Table, Table] | None = None) -> None:
         self.config = config
-        self.overrides = overrides
-        silent = any(each.default_label is not None for each in (config, *overrides.values()))
-        self.join = Join(join, join.max_wait or (DEADLINE if silent else wait), *(tables or (Table(), Table())))
-        self.notify = notify
-        self._default = join.model
-        self.models: dict[str, Model] = {}
+        self.join = Join(config, tables[0], tables[1]) if tables else Join(config, Table(), Table())
+        self.models = Models(config)
         self.totals = StreamTotals()
         self.now = 0.0
-        self.retiring = True
-        self.mapped: list[str] = []  # the outputs that the caller's field mapping names
-        self.renamed: dict[str, str] = {}  # from a model's name in format 1, which its pending answers still bear
-        self._round = min(3600.0, join.retire_after / 10)  # seconds between looks for idle models
-        self.touched: set[str] = set()  # models that have changed since a caller last cleared this
+        self._round = min(3600.0, config.join.retire_after / 10)  # seconds between looks for idle models
+        self._next_round = math.inf if config.finite else 0.0
+        self._renamed: dict[str, str] = {}  # from a model's name in format 1, which its pending answers still bear
+        self._effects, self._batch, self._expiries = Effects(), 0, math.inf
 
-    def config_of(self, model: str) -> ModelConfig:
-        return self.overrides.get(model, self.config)
-
-    def named(self, name: str) -> list[Model]:
-        """All versions and horizons of the model of this name, or else the one whose full name it is."""
-        models = self.models.values()
-        return [m for m in models if m.identity.model == name] or [m for m in models if m.name == name]
-
-    def advance(self, time: float) -> None:
-        """Move the clock forward, never back, and expire what has waited too long."""
-        if time > self.now:
-            before, self.now = self.now, time
-            if time // self._round != before // self._round and self.retiring:
-                self._expire_due()
-                self._retire()
-        if self.now > self.join.deadline:
+    def process(self, events: list[Event], expiries: float = math.inf) -> Effects:
+        """At most `expiries` ids expire, so that a caller can spread a large expiry over several commits."""
+        self._batch, self._expiries = self._batch + 1, expiries
+        for event in events:
+            self._advance(event.time)
+            try:
+                if isinstance(event, Prediction):
+                    self._predict(event)
+                elif isinstance(event, Labelling):
+                    self._label(event)
+                else:
+                    self._attend_to(event)
+            except Rejected as error:
+                self._reject(event, error)
             self._expire_due()
+        effects, self._effects = self._effects, Effects()
+        return effects
 
-    def predict(self, event: Event, time: float | None = None) -> Answer:
-        """Answer a prediction, or raise `Rejected`. `time`, here and in `learn`, only measures label delay."""
-        id = identifier(event.get("id"))
-        group = optional(event, "group")
-        model = self._model(event)
-        classes = len(model.classes.names)
+    def _predict(self, event: Prediction) -> None:
+        fields = event.fields
+        id, context = (
+            identifier(fields.get("id")),
+            Context(self.now if event.at is None else event.at, optional(fields, "group")),
+        )
+        model = self.models.find(fields)
+        classes = len(model.scoring.classes.names)
         try:
-            output = model.score.read(id, event)
-            return self.answer(id, model, output, group, self.now if time is None else time, event)
+            output = model.scoring.score.read(id, fields)
+            row = self._find(id)
+            earlier = next((issued for issued in row.answers if issued.model == model.name), None)
+            repeated = None if earlier is None else model.repeat(id, output, fields, earlier)
         except Rejected:
-            model.forget_classes(classes)
+            model.scoring.forget_classes(classes)
             raise
+        if model.batch < 0 or model.undecided:
+            self.models.admit(model)
+        self._effects.answered.append(event)
+        self._effects.answers.append(repeated or self._issue(id, row, model, output, context))
+        self._changed(model)
 
-    def answer(
-        self, id: str, model: Model, output: bytes, group: str | None, time: float, event: Event | None
-    ) -> Answer:
-        """`predict`, once the model's present score has read the output."""
-        entry = self._find(id)
-        home = self.join.home(entry)
-        for issued in entry.issued:
-            if issued.model == model.name:
-                answer = model.repeat(id, output, event, issued)
-                self._admit(model)
-                return answer
-        self._admit(model)
+    def _issue(self, id: str, row: JoinRow, model: Model, output: bytes, context: Context) -> Answer:
+        before = self.join.table_of(row) if row.order else None
         self.totals.predictions += 1
-        issued = Issued()
-        issued.output, issued.group, issued.time = output, group, time
-        answer = model.issue(id, issued, self.now)
-        entry.issued += (issued,)
-        if entry.truths:
-            self._use_early_label(id, entry, issued)
-        if model.watch.changes:
-            self._announce(model)
-        if self.join.file(id, entry, home, self.now, True):
-            self._expire_due()
+        answer, issued = model.issue(id, output, context, self.now)
+        row.answers += (issued,)
+        if row.labels:
+            self._use_early_label(id, row, model, issued)
+        self.join.put(id, row, before, self.now, renew=True)
         return answer
 
-    def learn(self, event: Event, origin: Any = None, time: float | None = None) -> None:
-        """Take a label, or raise `Rejected`."""
-        id = identifier(event.get("id"))
-        truth = Truth()
-        truth.time, truth.value = self.now if time is None else time, check_label(event.get("label"))
-        if len(event) > 2:
-            truth.model, truth.horizon = optional(event, "model"), optional(event, "horizon")
-        self.take(id, truth, origin)
-
-    def take(self, id: str, truth: Truth, origin: Any) -> None:
-        """`learn`, once the label has been read."""
-        entry = self._find(id)
-        home = self.join.home(entry)
-        if entry.truths and entry.repeats(truth):
+    def _label(self, event: Labelling) -> None:
+        if event.beside is not None and event.beside.rejected:
+            return
+        fields = event.fields
+        id, value = identifier(fields.get("id")), check_label(fields.get("label"))
+        label = Label(
+            optional(fields, "model"), optional(fields, "horizon"), self.now if event.at is None else event.at, value
+        )
+        row = self._find(id)
+        before = self.join.table_of(row) if row.order else None
+        if row.labels and row.repeats(label):
             self.totals.duplicate_labels += 1
             return
-        mine = self._answers_for(entry, truth) if truth.model or truth.horizon else entry.issued
-        if mine:
-            self._judge_all(mine, truth)
+        answers = row.answers if label.model is None and label.horizon is None else self._answers_for(row, label)
+        if answers:
+            self._judge_all(id, answers, label)
         else:
-            truth.origin = origin
-            self.totals.early_labels += 1
-            if entry.truths:
-                self._make_room(entry)
-        entry.truths += (truth,)
-        if self.join.file(id, entry, home, self.now, not mine):
-            self._expire_due()
+            self._hold(row, label, event.origin)
+        row.labels += (label,)
+        self.join.put(id, row, before, self.now, renew=not answers)
 
-    def _make_room(self, entry: Entry) -> None:
-        """Of too many labels that wait under one id, the oldest expires."""
-        early = [truth for truth in entry.truths if not truth.used]
-        if len(early) >= min(limits.EARLY_LABELS, self.join.config.max_pending):
-            entry.truths = tuple([truth for truth in entry.truths if truth is not early[0]])
-            self.totals.early_labels -= 1
-            self.totals.unmatched_labels += 1
+    def _attend_to(self, event: Event) -> None:
+        if isinstance(event, Unreadable):
+            self._reject(event, event.error)
+        elif isinstance(event, Skipped):
+            self.totals.filtered += event.filtered
+            self.totals.lost_input += event.lost
+        elif isinstance(event, Command):
+            result = commands.apply(event, self.models)
+            self._effects.notices.append(result)
+            for change in result.changes:
+                self._changed(self.models.by_name[change.model])
 
-    def calibrate(self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]) -> None:
-        """Fill windows from events that carry both an output and a label. They get no answers."""
-        for model, examples in self.examples(events, refuse).items():
-            model.calibrate(examples)
-
-    def examples(
-        self, events: Iterable[Event], refuse: Callable[[Event, Rejected], None]
-    ) -> dict[Model, list[Example]]:
-        """By model. Raises `SetupError`, and changes nothing, if most of a model's labels are none of its classes."""
-        by_model: dict[Model, list[Example]] = {}
-        unknown: dict[Model, list[Any]] = {}
-        before = {name: (model, len(model.classes.names)) for name, model in self.models.items()}
-        for event in events:
-            try:
-                model, example, label = self._example(event)
-            except Rejected as error:
-                refuse(event, error)
-                continue
-            by_model.setdefault(model, []).append(example)
-            if example.truth is None:
-                unknown.setdefault(model, []).append(label)
-        for model, labels in unknown.items():
-            if 2 * len(labels) > len(by_model[model]):
-                shown = ", ".join(list(dict.fromkeys(map(show, labels)))[:5])
-                message = f"most labels, such as {shown}, are not among the classes {show(model.classes.names)}"
-                self.models.clear()
-                for name, (old, classes) in before.items():
-                    old.forget_classes(classes)
-                    self.models[name] = old
-                raise SetupError(f"{message}; set classes to match")
-        self.touched.update([model.name for model in by_model])
-        return by_model
-
-    def _example(self, event: Event) -> tuple[Model, Example, Any]:
-        model, label, group = self._model(event), event.get("label"), optional(event, "group")
-        classes = len(model.classes.names)
-        try:
-            output = model.score.read(identifier(event.get("id")), event)
-            truth = model.score.truth(output, check_label(model.silence if label is None else label))
-        except Rejected:
-            model.forget_classes(classes)
-            raise
-        self.models[model.name], model.undecided = model, False
-        return model, Example(output, truth, group), label
-
-    def changed(self, model: Model) -> None:
-        """Call after changing a model from outside."""
-        self.touched.add(model.name)
-        self._announce(model)
-
-    def count_rejected(self, error: Rejected) -> None:
+    def _reject(self, event: Event, error: Rejected) -> None:
+        if isinstance(event, Prediction):
+            event.rejected = True
         self.totals.rejected[error.reason.value] = self.totals.rejected.get(error.reason, 0) + 1
+        self._effects.notices.append(Reject(event, error))
 
-    def _model(self, event: Event) -> Model:
-        """The event's model. A new one exists only once it is admitted, with its first usable event."""
-        key = optional(event, "model") or self._default
-        model = self.models.get(key)
-        if model is None or model.base != key or "horizon" in event or "model_version" in event:
-            identity = Identity.of(event, self._default)
-            model = self.models.get(key := str(identity))
-            if model is None:
-                if len(self.models) >= limits.MODELS:
-                    raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
-                config = self.config_of(identity.model)
-                return Model(identity, config, choose(event, config), Classes())
-        if model.undecided and model.config.score is None:
-            natural = choose(event, replace(model.config, classes=()))
-            return model if natural == model.natural else model.successor(natural)
-        return model
+    def _changed(self, model: Model) -> None:
+        if model.batch != self._batch:
+            model.batch = self._batch
+            self._effects.changed.append(model.name)
+        for observer in model.observers:
+            if observer.active != observer.announced:
+                observer.announced = observer.active
+                self._effects.notices.append(
+                    AlarmChange(observer.name, model.name, observer.active, self.totals.predictions)
+                )
 
-    def _admit(self, model: Model) -> None:
-        self.models[model.name], model.undecided = model, False
-        self.touched.add(model.name)
+    # The join
 
-    def _find(self, id: str) -> Entry:
-        """The entry of an id, or a new one."""
-        entry = self.join.find(id)
-        if entry is None:
-            return Entry()
-        if self.renamed:
-            self._rename(entry)
-        if entry.time + self.join.max_wait >= self.now:
-            return entry
-        # What is overdue never joins, even if expiry has fallen behind.
-        self.join.remove(id, entry)
-        self._expire(entry)
-        return Entry()
+    def _find(self, id: str) -> JoinRow:
+        """The row of an id, or a new one."""
+        row = self.join.find(id)
+        if row is None:
+            return JoinRow()
+        self._rename(row)
+        if row.time + self.join.max_wait >= self.now:
+            return row
+        self.join.table_of(row).remove(id, row)  # what is overdue never joins, even if expiry has fallen behind
+        self._expire(id, row)
+        return JoinRow()
 
-    def _rename(self, entry: Entry) -> None:
-        for issued in entry.issued:
+    def _rename(self, row: JoinRow) -> None:
+        for issued in row.answers:
             if issued.tick < 0:
-                issued.model, issued.tick = self.renamed.get(issued.model, issued.model), 0
+                issued.model, issued.tick = self._renamed.get(issued.model, issued.model), 0
 
-    def _answers_for(self, entry: Entry, truth: Truth) -> tuple[Issued, ...]:
-        models = self.models
+    def _answers_for(self, row: JoinRow, label: Label) -> tuple[IssuedAnswer, ...]:
+        models = self.models.by_name
         return tuple(
-            each for each in entry.issued if each.model in models and truth.is_for(models[each.model].identity)
+            [each for each in row.answers if each.model in models and label.is_for(models[each.model].identity)]
         )
 
-    def _judge_all(self, answers: tuple[Issued, ...], truth: Truth) -> None:
+    def _hold(self, row: JoinRow, label: Label, origin: object) -> None:
+        """An early label waits. Of too many under one id, the oldest expires."""
+        early, label.origin = [each for each in row.labels if not each.used], origin
+        if len(early) >= min(limits.EARLY_LABELS, self.join.max_pending):
+            row.drop(early[0])
+            self.totals.unmatched_labels += 1
+        else:
+            self.totals.early_labels += 1
+
+    def _judge_all(self, id: str, answers: tuple[IssuedAnswer, ...], label: Label) -> None:
         """A label is rejected only if it suits none of the models that wait for it."""
         refusal = None
         for issued in answers:
             if issued.output is not None:
                 try:
-                    self._judge(issued, truth)
+                    self._judge(id, self.models.by_name[issued.model], issued, issued.output, label)
                 except Rejected as error:
                     refusal = error
-        if not truth.used:
+        if not label.used:
             if refusal:
                 raise refusal
             self.totals.duplicate_labels += 1
-            truth.used = True
+            label.used = True
 
-    def _use_early_label(self, id: str, entry: Entry, issued: Issued) -> None:
-        judged = False
-        for truth in entry.truths_for(self.models[issued.model].identity):
-            early = not truth.used
+    def _use_early_label(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer) -> None:
+        """The first usable one stands."""
+        output, judged = issued.output or b"", False
+        for label in row.labels_for(model.identity):
+            early = not label.used
             self.totals.early_labels -= early
             if judged:
                 self.totals.duplicate_labels += early
-                truth.used = True
+                label.used = True
                 continue
             try:
-                self._judge(issued, truth)
+                self._judge(id, model, issued, output, label)
                 judged = True
             except Rejected as error:
                 if early:
-                    entry.truths = tuple(other for other in entry.truths if other is not truth)
-                    self.count_rejected(error)
-                    self.notify(UnusableLabel(id, truth.value, truth.origin, error))
+                    row.drop(label)
+                    self._reject(Labelling(label.time, label.origin, None, {"id": id, "label": label.value}), error)
 
-    def _judge(self, issued: Issued, truth: Truth) -> None:
-        model = self.models[issued.model]
-        if model.silence is None:
-            model.judge(issued, truth.value, truth.time, self.now)
-        else:  # spoken labels come sooner than silent ones, so to learn them now would bias the window
-            model.check(issued, truth.value)
-        truth.used, truth.origin = True, None
+    def _judge(self, id: str, model: Model, issued: IssuedAnswer, output: bytes, label: Label) -> None:
+        if model.scoring.default_label is None:
+            self._effects.outcomes.append(model.judge(id, issued, output, label.value, label.time, self.now))
+        else:  # reported labels come sooner than silent ones, so to learn them now would bias the window
+            model.check(issued, output, label.value)
+        label.used, label.origin = True, None
         model.totals.reported_labels += 1
-        self.touched.add(model.name)
-        if model.watch.changes:
-            self._announce(model)
+        self._changed(model)
+
+    # Time
+
+    def _advance(self, time: float) -> None:
+        """Move the clock forward, never back."""
+        self.now = max(self.now, time)
+        self._expire_due()
+        if self.now >= self._next_round:
+            self._next_round = (self.now // self._round + 1) * self._round
+            retired = self.models.retire(self.now - self.config.join.retire_after)
+            self._effects.changed.extend(retired)
+            self.totals.retired += len(retired)
 
     def _expire_due(self) -> None:
-        for _, entry in self.join.expire(self.now):
-            self._rename(entry)
-            self._expire(entry)
+        while self.now > self.join.deadline and self._effects.expired < self._expiries:
+            if (found := self.join.expire_one(self.now)) is not None:
+                self._effects.expired += 1
+                self._rename(found[1])
+                self._expire(found[0], found[1])
 
-    def _expire(self, entry: Entry) -> None:
-        for issued in entry.issued:
+    def _expire(self, id: str, row: JoinRow) -> None:
+        for issued in row.answers:
             if issued.output is not None:
-                self._settle(self.models[issued.model], issued, entry)
-        for truth in entry.truths:
-            if not truth.used:
-                self.totals.early_labels -= 1
-                self.totals.unmatched_labels += 1
+                model = self.models.by_name[issued.model]
+                if not self._settle(id, row, model, issued, issued.output):
+                    model.totals.pending -= 1
+                    model.totals.expired += 1
+                self._changed(model)
+        unused = sum([not label.used for label in row.labels])
+        self.totals.early_labels -= unused
+        self.totals.unmatched_labels += unused
 
-    def _settle(self, model: Model, issued: Issued, entry: Entry) -> None:
-        """The wait is over. If it was cut short for lack of room, silence means nothing, so no label counts."""
-        truth = next(iter(entry.truths_for(model.identity)), None)
-        self.touched.add(model.name)
-        if entry.time + self.join.max_wait < self.now and (truth or model.silence is not None):
+    def _settle(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer, output: bytes) -> bool:
+        """Judge an answer at its deadline, if it can be. If its wait was cut short, silence means nothing."""
+        labels, default = row.labels_for(model.identity), model.scoring.default_label
+        if row.time + self.join.max_wait < self.now and (labels or default is not None):
+            label = labels[0] if labels else Label(None, None, self.now, default)
             with suppress(Rejected):
-                model.judge(
-                    issued, truth.value if truth else model.silence, truth.time if truth else self.now, self.now
-                )
-                model.totals.default_labels += truth is None
-                self._announce(model)
-                return
-        model.expire()
+                self._effects.outcomes.append(model.judge(id, issued, output, label.value, label.time, self.now))
+                model.totals.default_labels += not labels
+                return True
+        return False
 
-    def _retire(self) -> None:
-        idle_since = self.now - self.join.config.retire_after
-        for key, model in list(self.models.items()):
-            if model.last and model.last < idle_since and not model.totals.pending and not model.seeded:
-                del self.models[key]
-                self.touched.add(key)
-                self.totals.retired += 1
+    # State. The rows of the join are stored by whoever holds its tables.
 
-    def _announce(self, model: Model) -> None:
-        while model.watch.changes:
-            kind, active = model.watch.changes.pop(0)
-            self.notify(AlarmChange(kind, model.name, active, self.totals.predictions))
+    def save(self, saver: Saver, models: Iterable[str]) -> dict[Key, bytes | None]:
+        """The parts that have changed, given the models that have."""
+        for name in ["", *models]:
+            saver.begin(name)
+            if not name:
+                head = {
+                    "now": self.now,
+                    "order": self.join.order,
+                    "mapped": self.config.mapped,
+                    "renamed": self._renamed,
+                }
+                saver.put("engine", "", head | {"totals": self.totals})
+            elif name in self.models.by_name:
+                self.models.by_name[name].save(saver)
+            saver.end()
+        return saver.take()
+
+    def load(self, parts: Mapping[Key, bytes]) -> list[str]:
+        """Fill a new engine, and give the models to save at the next chance, as their parts may be out of date."""
+        stored = by_model(parts)
+        if not stored:
+            return []
+        head = stored.pop("").get("engine")
+        self.now, self.join.order, self._renamed = head["now"], head["order"], head.get("renamed", {})
+        self.totals = msgspec.convert(head["totals"], StreamTotals)
+        self._next_round = max(self._next_round, (self.now // self._round + 1) * self._round)
+        for name, its_parts in sorted(stored.items()):
+            if format_1.is_format_1(its_parts):
+                format_1.upgrade(its_parts)
+            try:
+                model = load_model(its_parts, self.config.of(its_parts.get("model")["identity"][0]))
+            except Rejected as error:
+                raise SetupError(f"the settings do not suit the stored model {name!r}: {error}") from None
+            model.undecided |= tuple(head.get("mapped", ())) != self.config.mapped
+            self.models.by_name[model.name] = model
+            if model.name != name:
+                self._renamed[name] = model.name
+        return sorted({*stored, *self.models.by_name})

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from qhat_core.scores import Event
+from qhat_core.events import Fields
 from qhat_core.values import optional
 
 
@@ -13,11 +13,6 @@ class Identity(NamedTuple):
     version: str | None = None
     horizon: str | None = None
 
-    @classmethod
-    def of(cls, event: Event, default: str) -> "Identity":
-        """`default` is the model of an event that names none."""
-        return cls(optional(event, "model") or default, optional(event, "model_version"), optional(event, "horizon"))
-
     def __str__(self) -> str:
         """No two identities have one name, as a part that could be misread is quoted.
 
@@ -26,6 +21,13 @@ class Identity(NamedTuple):
         """
         version = f"@{_quoted(self.version, '+')}" if self.version else ""
         return _quoted(self.model, "@+") + version + (f"+{self.horizon}" if self.horizon else "")
+
+
+def identify(fields: Fields, default: str) -> Identity:
+    """`default` is the model of an event that names none."""
+    return Identity(
+        optional(fields, "model") or default, optional(fields, "model_version"), optional(fields, "horizon")
+    )
 
 
 def _quoted(part: str, marks: str) -> str:

@@ -1,73 +1,84 @@
-"""A frozen view of a model, for metrics, summaries and pages."""
+"""Frozen views of a model and of the stream, for metrics, summaries and pages."""
 
 import math
-from copy import copy
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from qhat_core.alarms import Alarm
 from qhat_core.model import Model
-from qhat_core.totals import ModelTotals
+from qhat_core.observers.totals import ModelTotals
+from qhat_core.scores.sets import ClassScore
+
+
+class Alarm(Struct, frozen=True):
+    active: bool
+    count: int
+    evidence: float
 
 
 class Report(Struct, frozen=True):
     model: str
     score: str
+    settings: dict[str, Any]  # all that is needed besides a threshold, to form an answer
     method: str
     classifier: bool  # whether each event has one true class
     by: str | None
-    target: float
+    alpha: float
     threshold: float | None  # None while warming up, and while the level is out of reach
     unreachable: bool
     frozen: bool
     thresholds: dict[str, float | None]  # of each class or group, with `by`
-    temperature: float | None
     window: int
     capacity: int
     totals: ModelTotals
     alarms: dict[str, Alarm]
     drift: dict[str, float | None]  # by kind of alarm: how far things have moved, as a difference of shares
-    reference_threshold: float | None
-    reference_coverage: float | None  # what that threshold would be covering now
-    reference_lately: float | None  # and what it would have covered of the last 1,000 labels
-    size: float | None  # the recent mean of bounded answers
-    size_ratio: float | None  # the recent mean size over the reference period's
+    readings: dict[str, float | None]  # of the observers
+
+    @property
+    def target(self) -> float:
+        return round(1 - self.alpha, 12)
+
+
+class StreamTotals(Struct):
+    """What belongs to no one model."""
+
+    predictions: int = 0
+    early_labels: int = 0
+    unmatched_labels: int = 0
+    duplicate_labels: int = 0
+    lost_input: int = 0  # offsets that Kafka deleted before they were read
+    filtered: int = 0
+    retired: int = 0
+    rejected: dict[str, int] = field(default_factory=dict)
 
 
 def report(model: Model) -> Report:
-    overall, watch, totals, ceiling = model.strata.overall, model.watch, model.totals, model.score.ceiling
-    classifier = model.score.classifier
-    lately = totals.coverage.lately
-    shortfall = None if lately is None else max(0.0, 1 - model.config.alpha - lately)
-    unreachable = ceiling != math.inf and ceiling < model.conformal_threshold() < math.inf
-
-    def shown(threshold: float) -> float | None:
-        return None if threshold == math.inf or unreachable else min(threshold, ceiling)
-
+    config, score, window = model.config, model.scoring.score, model.calibrator.window()
+    classifier, alarming = isinstance(score, ClassScore), [each for each in model.observers if each.alarming]
+    unreachable = score.ceiling != math.inf and score.ceiling < window.threshold(model.level) < math.inf
+    thresholds = {
+        key: None if each == math.inf or unreachable else min(each, score.ceiling)
+        for key, each in model.calibrator.thresholds(model.level, model.clock()).items()
+    }
+    lately = model.totals.coverage.lately
+    shortfall = None if lately is None else max(0.0, 1 - config.alpha - lately)
     return Report(
         model=model.name,
-        score=model.score.name,
-        method=model.config.method,
+        score=score.name,
+        settings=model.scoring.recipes[-1].settings | ({"never_empty": config.never_empty} if classifier else {}),
+        method=config.method,
         classifier=classifier,
-        by=model.config.by,
-        target=round(1 - model.config.alpha, 12),
-        threshold=shown(overall.offer(model.clock())),
+        by=config.by,
+        alpha=config.alpha,
+        threshold=thresholds.pop(""),
         unreachable=unreachable,
         frozen=model.frozen is not None,
-        thresholds={
-            key.partition(":")[2]: shown(each.offer(model.clock(key)))
-            for key, each in model.strata.calibrators.items()
-            if key
-        },
-        temperature=model.config.temperature if classifier else None,
-        window=len(overall.window),
-        capacity=overall.window.capacity,
-        totals=copy(totals),
-        alarms={kind: Alarm(alarm.active, alarm.count, alarm.evidence) for kind, alarm in watch.alarms.items()},
-        drift={"coverage_drop": shortfall, **watch.distances()},
-        reference_threshold=shown(watch.threshold),
-        reference_coverage=watch.covered.mean,
-        reference_lately=watch.covered.outcomes.lately,
-        size=watch.sizes.recent if watch.sizes.seen else None,
-        size_ratio=watch.sizes.ratio,
+        thresholds=thresholds,
+        window=window.length,
+        capacity=window.capacity,
+        totals=model.totals.copy(),
+        alarms={each.name: Alarm(each.active, each.begun, each.evidence) for each in alarming},
+        drift={each.name: each.distance() for each in alarming} | {"coverage_drop": shortfall},
+        readings={name: value for each in model.observers for name, value in each.readings().items()},
     )

@@ -4,51 +4,60 @@ What was decided is kept with the issued answer, so that a repeat and a label bo
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Final
 
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from qhat_core.calibrators.base import Calibrator, Query
+from qhat_core.events import Fields
+from qhat_core.join.rows import Shape
 from qhat_core.scores.sets import ClassScore
-from qhat_core.strata import Strata
+from qhat_core.scores.vectors import Offered, likeliest_first
 
-OUT, IN, UNCALIBRATED = 0, 1, 2  # the last is in the set because its class has too few labels
-_P_VALUES = 100  # of the likeliest classes
-
-
-class Shape(NamedTuple):
-    marks: bytes  # one for each class offered
-    p_values: list[float] | None
+OUT: Final = 0
+IN: Final = 1
+UNCALIBRATED: Final = 2  # in the set because its class has too few labels
+_P_VALUES: Final = 100  # of the likeliest classes
 
 
-def shape(score: ClassScore, output: bytes, strata: Strata, stratum: str, limits: Sequence[float]) -> Shape:
-    """`limits` holds the threshold of each class offered. `stratum` is ignored when calibrating by class."""
-    config, scores, (numbers, probs) = strata.config, score.scores(output), score.vector(output)
-    marks = bytearray(
-        UNCALIBRATED if limit == math.inf else each <= limit for each, limit in zip(scores, limits, strict=True)
-    )
-    if config.never_empty and not any(marks):
-        marks[probs.index(max(probs))] = IN
-    if not config.p_values:
-        return Shape(bytes(marks), None)
-    p_values = []
-    for place in _likeliest(probs):
-        calibrator = strata.calibrators.get(
-            f"class:{score.classes.names[numbers[place]]}" if config.by == "class" else stratum
-        )
-        p_values.append(1.0 if calibrator is None else calibrator.window.p_value(scores[place]))
-    return Shape(bytes(marks), p_values)
+def shape(score: ClassScore, output: bytes, calibrator: Calibrator, query: Query, qhat: float) -> tuple[Shape, float]:
+    """With the answer's threshold: `qhat`, or by class the largest of the classes' own."""
+    config, offered, scores = score.config, score.offered(output), score.scores(output)
+    by_class, marks, kept, largest = config.by in ("class", "both"), BytesWriter(), False, -math.inf
+    for place in range(len(scores)):
+        limit = calibrator.threshold(query.of_class(score.classes.names[offered.number(place)])) if by_class else qhat
+        marks.append(UNCALIBRATED if limit == math.inf else IN if scores[place] <= limit else OUT)
+        kept, largest = kept or scores[place] <= limit, largest if limit == math.inf else max(largest, limit)
+    if not kept and config.never_empty:
+        marks[offered.top()] = 1
+    p_values = None
+    if config.p_values:
+        queries = [
+            (query.of_class(score.classes.names[offered.number(place)]), scores[place]) for place in _likeliest(offered)
+        ]
+        p_values = [calibrator.window(each).p_value(its_score) for each, its_score in queries]
+    if by_class and not score.ceiling < qhat < math.inf:  # too many labels of no class are beyond any class's help
+        qhat = math.inf if largest == -math.inf else min(largest, score.ceiling)
+    return Shape(marks.getvalue(), p_values), qhat
 
 
-def fields(score: ClassScore, output: bytes, shaped: Shape) -> tuple[list[str], dict[str, Any]]:
+def fields(score: ClassScore, output: bytes, shaped: Shape) -> tuple[list[str], Fields]:
     """The set, and the further fields of its answer."""
-    more: dict[str, Any] = {}
-    uncalibrated = [place for place, mark in enumerate(shaped.marks) if mark == UNCALIBRATED]
-    if 0 < len(uncalibrated) < len(shaped.marks):
-        more["warming_up"] = score.names(output, uncalibrated)
+    offered, marks, kept, uncalibrated = score.offered(output), shaped.marks, vec[i64](), vec[i64]()
+    for place in range(len(marks)):
+        if marks[place] != OUT:
+            kept = append(kept, place)
+        if marks[place] == UNCALIBRATED:
+            uncalibrated = append(uncalibrated, place)
+    more: Fields = {}
+    if 0 < len(uncalibrated) < len(marks):
+        more["warming_up"] = offered.names(score.classes, uncalibrated)
     if shaped.p_values is not None:
-        likeliest = score.names(output, _likeliest(score.vector(output)[1]))
-        more["p_values"] = dict(zip(likeliest, shaped.p_values, strict=True))
-    return score.names(output, [place for place, mark in enumerate(shaped.marks) if mark]), more
+        more["p_values"] = dict(zip(offered.names(score.classes, _likeliest(offered)), shaped.p_values, strict=True))
+    return offered.names(score.classes, kept), more
 
 
-def _likeliest(probs: Sequence[float]) -> list[int]:
-    return sorted(range(len(probs)), key=probs.__getitem__, reverse=True)[:_P_VALUES]
+def _likeliest(offered: Offered) -> vec[i64]:
+    return likeliest_first(offered.probs, offered.places())[:_P_VALUES]

@@ -3,7 +3,7 @@
 import math
 import numbers
 from decimal import Decimal
-from typing import Any
+from typing import Any, Final
 from uuid import UUID
 
 import msgspec
@@ -12,9 +12,9 @@ import numpy as np
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, show
 
-_SURELY_SHORT = limits.NAME_BYTES // 4  # characters
-_BAD_ID = Reason.BAD_ID  # an enum is slow to look a member up
-_LEAST, _MOST = -(2**63), 2**63  # of a whole number that can be stored
+_SURELY_SHORT: Final = limits.NAME_BYTES // 4  # characters
+_BAD_ID: Final = Reason.BAD_ID  # an enum is slow to look a member up
+_MOST: Final = 2**63  # above any whole number that can be stored
 
 
 def _native(value: Any) -> Any:
@@ -27,17 +27,16 @@ def _native(value: Any) -> Any:
     return str(value) if isinstance(value, UUID) else value
 
 
-def name(value: object, what: str, reason: Reason) -> str:
+def name(value: Any, what: str, reason: Reason) -> str:
     """The one spelling of an id or name, so that producers in different languages agree.
 
     >>> [name(value, "id", Reason.BAD_ID) for value in (7, 7.0, "7", True)]
     ['7', '7', '7', 'true']
     """
-    if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
+    if isinstance(value, str) and type(value) is str and 0 < len(value) <= _SURELY_SHORT:
         return value
-    if type(value) is int and _LEAST < value < _MOST:
-        whole = value
-        return f"{whole}"
+    if isinstance(value, int) and type(value) is int and abs(value) < _MOST:
+        return str(value)
     value = _native(value)
     if isinstance(value, str):
         text = str.__str__(str(value))  # of no subclass
@@ -72,17 +71,18 @@ def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
         value = _native(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise Rejected(reason, f"{what} must be a number, not {show(value)}")
-        value = math.inf if isinstance(value, int) and abs(value) > limits.MAGNITUDE else float(value)
-    if not abs(value) <= limits.MAGNITUDE:
-        raise Rejected(reason, f"{what} must be a finite number within ±{limits.MAGNITUDE:g}, not {show(value)}")
-    return float(value)
+        value = math.inf if isinstance(value, int) and value.bit_length() > 1000 else float(value)
+    real: float = value
+    if not abs(real) <= limits.MAGNITUDE:
+        raise Rejected(reason, f"{what} must be a finite number within ±{limits.MAGNITUDE:g}, not {show(real)}")
+    return real
 
 
 def check_label(value: Any) -> Any:
     """A label as plain data that can be stored. Whether it suits a model is for that model's score to say."""
     if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
         return value
-    if (type(value) is int or type(value) is float) and _LEAST < value < _MOST:
+    if (type(value) is int or type(value) is float) and abs(value) < _MOST:
         return value
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -101,7 +101,7 @@ def check_label(value: Any) -> Any:
 
 def _scalar(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else _native(value)
-    if isinstance(value, str) or (isinstance(value, int) and _LEAST < value < _MOST):
+    if isinstance(value, str) or (isinstance(value, int) and abs(value) < _MOST):
         return value
     if isinstance(value, numbers.Real):
         return number(value, "label", Reason.BAD_LABEL)

@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from qhat_core.answer import Answer
 from qhat_core.errors import Rejected, SetupError
 
 if TYPE_CHECKING:
-    from qhat.monitor import Monitor, RejectedRows
+    from qhat.monitor import Answer, Monitor, RejectedRows
 
 __all__ = ["Answer", "Monitor", "Rejected", "RejectedRows", "SetupError"]
 

@@ -1,31 +1,31 @@
 """The Python API: the engine of `run` and `replay`, with no Kafka."""
 
+import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 from numpy.typing import ArrayLike
 
-from qhat.notices import log_notice
-from qhat.settings import build, known, refuse_unknown
-from qhat_core import batch
-from qhat_core.answer import Answer
-from qhat_core.config import JoinConfig, ModelConfig, require
-from qhat_core.engine import Engine
-from qhat_core.entries import Entry
-from qhat_core.errors import Rejected
+from qhat.pipeline import Pipeline, log_alarm
+from qhat.reading import arrays
+from qhat.settings.loading import Settings, known, refuse_unknown
+from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.config import EngineConfig, JoinConfig, ModelConfig, require
+from qhat_core.effects import AlarmChange, Answer, Effects, Reject, Result
+from qhat_core.errors import Rejected, SetupError
+from qhat_core.events import Command, Labelling, Prediction
 from qhat_core.identity import Identity
-from qhat_core.record import decode, encode
-from qhat_core.report import Report, report
-from qhat_core.scores import EVENT_FIELDS
-from qhat_core.scores.vectors import class_names
-from qhat_core.state import VERSION, Saver, load
-from qhat_core.totals import StreamTotals
+from qhat_core.join.rows import restored_row
+from qhat_core.join.table import pack
+from qhat_core.report import Report, StreamTotals, report
+from qhat_core.state.parts import VERSION, Saver, decode, encode
 
-_WIDE = ("probs", "logits", "box", "answers", "claims")  # fields whose value is a row of several
-_OPTIONAL = ("model", "model_version", "horizon", "group", "sigma", "lower", "upper")  # whose absence is no error
+__all__ = ["Answer", "Monitor", "RejectedRows"]
+log = logging.getLogger("qhat")
+_BATCH = 100  # rows. So few make too few objects at a time to set off the garbage collector.
 
 
 class RejectedRows(Rejected):
@@ -53,146 +53,100 @@ class Monitor:
         **settings: Any,
     ) -> None:
         refuse_unknown(settings, known(ModelConfig, JoinConfig), "Monitor()")
-        overrides = {}
         for model, own in (models or {}).items():
             refuse_unknown(own, known(ModelConfig), f"the settings of model {model!r}")
-            overrides[model] = build(ModelConfig, {**settings, **own})
-        self._engine = Engine(build(ModelConfig, settings), overrides, build(JoinConfig, settings), log_notice)
+        self._pipeline = Pipeline(Settings(settings, models or {}).engine())
         self._clock = clock
 
     def __getstate__(self) -> dict[str, Any]:
         """The engine is pickled in the stored format, which is the same whether or not qhat is compiled."""
-        engine = self._engine
-        tables = [encode(dict(table.held.items())) for table in (engine.join.waiting, engine.join.settled)]
-        settings = engine.config, engine.overrides, engine.join.config
-        return vars(self) | {"_engine": (VERSION, settings, Saver({}).changes(engine, engine.models), tables)}
+        state, engine = dict(vars(self)), self._pipeline.engine
+        del state["_pipeline"]
+        tables = [
+            encode({id: Raw(pack(row)) for id, row in each.held.items()})
+            for each in (engine.join.waiting, engine.join.settled)
+        ]
+        settings = engine.config.general, engine.config.own, engine.config.join
+        return state | {"_engine": (VERSION, settings, engine.save(Saver({}), engine.models.by_name), tables)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version, (config, overrides, join), parts, tables = state["_engine"]
+        vars(self).update(state)
+        version, settings, parts, tables = vars(self).pop("_engine")
         require(version <= VERSION, f"this monitor was saved by a newer qhat, in format {version}")
-        load(engine := Engine(config, overrides, join, log_notice), parts)
-        for table, stored in zip((engine.join.waiting, engine.join.settled), tables, strict=True):
-            for id, entry in decode(stored, dict[str, Entry]).items():
-                table.append(id, entry)
-        vars(self).update(state, _engine=engine)
+        self._pipeline = Pipeline(EngineConfig(*settings), None, parts)
+        join = self._pipeline.engine.join
+        for table, stored in zip((join.waiting, join.settled), tables, strict=True):
+            for id, row in decode(stored).items():
+                table.append(id, restored_row(row))
 
-    def predict_one(self, id: object, **event: Any) -> Answer:
+    def predict_one(self, id: object, **fields: Any) -> Answer:
         """Answer one prediction, given as the fields of an event. Raises `Rejected`."""
-        if not EVENT_FIELDS.issuperset(event):
-            _check_fields(tuple(event))
-        event["id"] = id
-        self._engine.advance(self._clock())
-        try:
-            return self._engine.predict(event)
-        except Rejected as error:
-            self._engine.count_rejected(error)
-            raise
+        if not EVENT_FIELDS.issuperset(fields):
+            arrays.check_fields(tuple(fields))
+        fields["id"] = id
+        effects = self._pipeline.run([Prediction(self._clock(), None, 0, fields)])
+        if effects.notices and (errors := _errors(effects)):
+            raise errors[0]
+        return effects.answers[0]
 
     def learn_one(self, id: object, label: Any, model: str | None = None, horizon: object = None) -> None:
         """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
-        if type(label) is np.ndarray and label.shape == (1,):
-            label = label[0]
-        self._engine.advance(self._clock())
-        try:
-            self._engine.learn(
-                {"id": id, "label": label, "model": model, "horizon": horizon}
-                if model or horizon is not None
-                else {"id": id, "label": label}
-            )
-        except Rejected as error:
-            self._engine.count_rejected(error)
-            raise
+        fields = {"id": id, "label": label[0] if type(label) is np.ndarray and label.shape == (1,) else label}
+        if model or horizon is not None:
+            fields |= {"model": model, "horizon": horizon}
+        effects = self._pipeline.run([Labelling(self._clock(), None, 0, fields)])
+        if effects.notices and (errors := _errors(effects)):
+            raise errors[0]
 
     def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
         """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
-        _check_fields(tuple(columns))
-        engine, listed, probs = self._engine, _listed("id", ids), columns.get("probs")
-        engine.advance(self._clock())
-        known = engine.models.get(base := model or engine.join.config.model)
-        plain = (
-            known
-            and known.base == base
-            and len(columns) == 1
-            and type(probs) is np.ndarray
-            and probs.shape[:1] == (len(listed),)
-        )
-        answers: list[Any] = []
-        errors: dict[int, Rejected] = {}
-        if known and plain and (outputs := known.score.read_many(np.asarray(probs))):
-            answers, errors = batch.predict(engine, known, listed, outputs)
-        else:
-            for index, row in enumerate(_rows({"id": listed, **columns})):
-                try:
-                    answers.append(self.predict_one(model=model, **row))
-                except Rejected as error:
-                    answers.append(None)
-                    errors[index] = error
-        if errors:
-            raise RejectedRows(errors, answers)
-        return answers
+        return self._many(arrays.Rows({"id": ids, **columns}, model), labels=False)
 
     def learn_many(self, ids: ArrayLike, labels: ArrayLike, model: str | None = None) -> None:
         """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
-        lists = _lists({"id": ids, "label": labels})
-        self._engine.advance(self._clock())
-        if errors := batch.learn(self._engine, model, lists["id"], lists["label"]):
-            raise RejectedRows(errors, [None] * len(lists["id"]))
+        self._many(arrays.Rows({"id": ids, "label": labels}, model or None), labels=True)
+
+    def _many(self, rows: arrays.Rows, labels: bool) -> list[Answer]:
+        answers, errors = list[Answer](), dict[int, Rejected]()
+        for effects in self._pipeline.pump(rows.events(self._clock(), labels), _BATCH):
+            answers += effects.answers
+            errors |= _errors(effects)
+        if errors:
+            rest = iter(answers)
+            raise RejectedRows(errors, [None if row in errors else next(rest, None) for row in range(rows.count)])
+        return answers
 
     def calibrate(self, labels: ArrayLike, model: str | None = None, **columns: ArrayLike) -> None:
         """Fill the window from held-out outputs and their labels. Raises `RejectedRows` after the last row."""
-        _check_fields(tuple(columns))
-        errors: dict[int, Rejected] = {}
-        rows = ({"id": i, "model": model, **row} for i, row in enumerate(_rows({"label": labels, **columns})))
-        self._engine.calibrate(rows, lambda row, error: errors.__setitem__(row["id"], error))
-        if errors:
-            raise RejectedRows(errors, [])
+        given = arrays.Rows({"label": labels, **columns}, model)
+        rows = [{"id": row, **given.fields(row), "row": row} for row in range(given.count)]
+        effects = self._pipeline.run([Command(None, "calibrate", rows=rows)])
+        (result,) = (notice for notice in effects.notices if isinstance(notice, Result))
+        if result.error:
+            raise SetupError(result.error)
+        if result.refused:
+            raise RejectedRows({fields["row"]: error for fields, error in result.refused}, [])
 
     def report(self, model: str | None = None) -> Report:
         """A model's threshold, totals and alarms. Raises `KeyError` before the model's first event."""
-        name, models = model or self._engine.join.config.model, self._engine.models
+        engine = self._pipeline.engine
+        name, models = model or engine.config.join.model, engine.models.by_name
         return report(models.get(str(Identity(name))) or models[name])
 
     @property
     def totals(self) -> StreamTotals:
         """The counts that belong to no one model."""
-        return self._engine.totals
+        return self._pipeline.engine.totals
 
 
-@lru_cache(maxsize=256)
-def _check_fields(given: tuple[str, ...]) -> None:
-    """Unknown fields are ignored, as in any event, but not one that was surely meant to have an effect."""
-    for key in set(given) - EVENT_FIELDS:
-        require(key not in known(ModelConfig, JoinConfig), f"{key} is a setting, not a field; give it to Monitor()")
-        for field in _OPTIONAL:
-            require(field in given or not _misspells(key, field), f"{key} is not a field; did you mean {field}?")
-
-
-def _misspells(key: str, field: str) -> bool:
-    """By letter case, by the order of its letters, or by one letter more or less inside it."""
-    key, (short, long) = key.lower(), sorted((key.lower(), field), key=len)
-    one_off = any(long[:i] + long[i + 1 :] == short for i in range(1, len(long) - (long == field)))
-    return one_off or (key[:1] == field[0] and sorted(key) == sorted(field))
-
-
-def _listed(field: str, column: Any) -> Any:
-    """An array or a data frame as a list of rows. The headings of probabilities or logits name their classes."""
-    if isinstance(column, list | tuple | range):
-        return column
-    array = np.atleast_1d(column)
-    names = class_names(getattr(column, "columns", ())) if field in ("probs", "logits", "claims") else None
-    if names:
-        return [dict(zip(names, row, strict=True)) for row in array.tolist()]
-    return (array[:, 0] if array.shape[1:] == (1,) and field not in _WIDE else array).tolist()
-
-
-def _lists(columns: Mapping[str, ArrayLike]) -> dict[str, Sequence[Any]]:
-    lists = {key: _listed(key, column) for key, column in columns.items()}
-    lengths = {key: len(column) for key, column in lists.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"the arrays must have one length, but their lengths are {lengths}")
-    return lists
-
-
-def _rows(columns: Mapping[str, ArrayLike]) -> Iterator[dict[str, Any]]:
-    lists = _lists(columns)
-    return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
+def _errors(effects: Effects) -> dict[int, Rejected]:
+    """Those of the caller's own rows, by row. All other notices are logged."""
+    errors = {}
+    for notice in effects.notices:
+        if isinstance(notice, AlarmChange):
+            log_alarm(notice)
+        elif isinstance(notice, Reject) and notice.event.cargo is not None:
+            errors[notice.event.cargo] = notice.error
+        elif isinstance(notice, Reject) and isinstance(notice.event, Labelling):
+            log.warning("the early label for id %r was rejected: %s", notice.event.fields["id"], notice.error)
+    return errors

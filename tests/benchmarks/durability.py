@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from qhat.engines import new_engine
-from qhat.settings import Settings
+from qhat.settings.loading import Settings
 from qhat.store.journal import Journal
 from tests.benchmarks.output import verdict
+from tests.helpers import as_event
 from tests.kafka.chaos import Storm
 from tests.kafka.services import Broker, Deployment, until
 from tests.simulation import classifier
@@ -49,18 +49,21 @@ class Shard:
 
     def __init__(self, **settings):
         self.journal, self.count = Journal(None), 0
-        self.engine = new_engine(Settings(settings), lambda notice: None, (self.journal.waiting, self.journal.settled))
-        self.journal.open(self.engine)
+        self.pipeline = self.journal.open(Settings(settings).engine())
 
     def run(self, n, delay=None):
         """Events a CPU-second, for n predictions that each come with the label of the one `delay` before."""
-        engine, began = self.engine, time.process_time()
-        for i in range(self.count, self.count + n):
-            engine.predict({"id": name(i), "probs": PROBS[i % len(PROBS)]})
-            if delay is not None and i >= delay:
-                engine.learn({"id": name(i - delay), "label": LABELS[(i - delay) % len(PROBS)]})
-            if i % 2000 == 0:
-                self.journal.write(engine, 1, {}, 0)
+
+        def events():
+            for i in range(self.count, self.count + n):
+                yield as_event({"id": name(i), "probs": PROBS[i % len(PROBS)]})
+                if delay is not None and i >= delay:
+                    yield as_event({"id": name(i - delay), "label": LABELS[(i - delay) % len(PROBS)]})
+
+        began = time.process_time()
+        for batch, _ in enumerate(self.pipeline.pump(events())):
+            if batch % 16 == 0:
+                self.journal.write(self.pipeline, 1, {}, 0)
         self.count += n
         return n / (time.process_time() - began)
 

@@ -12,7 +12,7 @@ from collections import defaultdict
 import matplotlib.pyplot as plt
 import numpy as np
 
-from qhat_core.window import Window
+from qhat_core.calibrators.window import Window
 from tests.benchmarks import peers, streams
 from tests.benchmarks.output import table
 from tests.simulation import local_error, thresholds

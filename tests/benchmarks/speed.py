@@ -18,7 +18,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from qhat import Monitor
 from qhat.web.board import Board, ShardView
 from qhat.web.server import serve
-from qhat_core.window import Level, Window
+from qhat_core.calibrators.window import Level, Window
 from tests.benchmarks import peers
 from tests.benchmarks.durability import deployment
 from tests.benchmarks.output import table, verdict

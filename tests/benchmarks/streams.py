@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from qhat.files import Source
-from qhat.settings import Settings
+from qhat.settings.loading import Settings
 
 
 class Stream:

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from qhat import Monitor
-from qhat_core.report import report
 from tests.helpers import residuals, teach, tolerance
 from tests.simulation import CHANGES, Run, classifier, fixed_run
 
 
 def active(run):
-    return {kind for kind, alarm in run.model.watch.alarms.items() if alarm.active}
+    return {kind for kind, alarm in run.report().alarms.items() if alarm.active}
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -35,20 +34,20 @@ def test_a_worse_model_shows_although_coverage_holds_and_the_alarm_lasts_until_i
     run, random = Run(), np.random.default_rng(0)
     run.residuals(random.random(4000))
     run.residuals(random.random(20_000) * 1.5)
-    now = report(run.model)
+    now = run.report()
     assert (active(run), now.alarms["score_drift"].count) == ({"score_drift"}, 1)
     assert now.totals.coverage.lately == pytest.approx(0.9, abs=tolerance(0.1, 1000))
-    assert now.reference_coverage == pytest.approx(0.6, abs=tolerance(0.4, 2000))
-    assert now.size_ratio == pytest.approx(1.5, abs=1.5 * tolerance(0.1, 500))
+    assert now.readings["reference_coverage"] == pytest.approx(0.6, abs=tolerance(0.4, 2000))
+    assert now.readings["size_ratio"] == pytest.approx(1.5, abs=1.5 * tolerance(0.1, 500))
     assert now.drift["score_drift"] == pytest.approx(1 / 3, abs=tolerance(0.4, 1000))
     run.residuals(random.random(3000))
-    assert (active(run), run.model.watch.alarms["score_drift"].count) == (set(), 1)
+    assert (active(run), run.report().alarms["score_drift"].count) == (set(), 1)
 
 
 def test_coverage_drop_lasts_until_coverage_returns():
     run, random = fixed_run(), np.random.default_rng(0)
     run.residuals(random.random(20_000) * 1.125)
-    assert ("coverage_drop" in active(run), run.model.watch.alarms["coverage_drop"].count) == (True, 1)
+    assert ("coverage_drop" in active(run), run.report().alarms["coverage_drop"].count) == (True, 1)
     run.residuals(random.random(4000))
     assert active(run) == set()
 

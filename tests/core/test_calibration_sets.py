@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from qhat import Monitor, SetupError
-from qhat.engines import Calibration
-from qhat.settings import Settings
-from qhat_core import control
-from qhat_core.calibrators import METHODS
+from qhat.files.calibration import calibrate
+from qhat.settings.loading import Settings
+from qhat_core.catalogue import METHODS
 from tests.helpers import residuals, rolling, teach, tolerance
 from tests.streamer.test_store import Stored
 
@@ -75,10 +74,10 @@ def test_a_file_loads_in_either_shape_under_the_streams_mapping(replay, tmp_path
 
 def test_a_restart_does_not_undo_recalibrating(tmp_path):
     (tmp_path / "held").write_text("prediction,label\n" + "0,5\n" * 19)
-    calibration, stored = Calibration(Settings({"calibration": str(tmp_path / "held")})), Stored()
-    calibration.apply(stored.engine)
+    settings, stored = Settings({"calibration": str(tmp_path / "held")}), Stored()
+    calibrate(stored.pipeline, settings)
     assert stored.feed(NEW)[0]["qhat"] == 5
-    control.recalibrate(stored.engine.models["default"])
+    stored.command("recalibrate")
     stored = stored.restart()
-    calibration.apply(stored.engine)
+    calibrate(stored.pipeline, settings)
     assert stored.feed([{"id": "y", "prediction": 0}])[0]["status"] == "warming_up"

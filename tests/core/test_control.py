@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from qhat import SetupError
-from qhat_core import control
-from qhat_core.calibrators import METHODS
+from qhat_core.catalogue import METHODS
 from tests.streamer.test_store import Stored
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -21,11 +20,9 @@ class Running:
             self.stored.feed([{"id": self.count, "prediction": 0, **fields}, {"id": self.count, "label": label}])
         return self
 
-    def command(self, action, *arguments):
-        model = self.stored.engine.models["default"]
+    def command(self, action, **more):
         self.stored.commit()
-        action(model, *arguments)
-        self.stored.engine.changed(model)
+        self.stored.command(action, **more)
         self.stored = self.stored.restart()
         return self
 
@@ -37,8 +34,8 @@ class Running:
 @every_method
 def test_recalibrating_from_recent_labels_or_from_now(method):
     running = Running(method=method, window=200).teach([1] * 400 + [*range(101, 120)])
-    assert running.command(control.recalibrate, 19).qhat() == 118
-    assert running.command(control.recalibrate).qhat() is None
+    assert running.command("recalibrate", recent=19).qhat() == 118
+    assert running.command("recalibrate").qhat() is None
     assert running.teach(range(1, 20)).qhat() == 18
 
 
@@ -50,7 +47,7 @@ def test_each_group_keeps_its_share_of_the_recent_labels(method):
         .teach([1] * 30, group="new")
         .teach([7] * 19, group="new")
     )
-    running.command(control.recalibrate, 19)
+    running.command("recalibrate", recent=19)
     assert (running.qhat(group="new"), running.qhat(group="old")) == (7, None)
 
 
@@ -58,7 +55,7 @@ def test_recalibrating_clears_the_alarms_and_renews_the_reference():
     random = np.random.default_rng(0)
     running = Running(method="fixed").teach(random.random(1100).tolist()).teach((5 * random.random(600)).tolist())
     assert running.stored.reports()["default"].alarms["score_drift"].active
-    running.command(control.recalibrate, 600).teach((5 * random.random(1000)).tolist())
+    running.command("recalibrate", recent=600).teach((5 * random.random(1000)).tolist())
     assert {
         (alarm.active, alarm.count)
         for kind, alarm in running.stored.reports()["default"].alarms.items()
@@ -69,9 +66,9 @@ def test_recalibrating_clears_the_alarms_and_renews_the_reference():
 @every_method
 def test_a_new_alpha_keeps_the_scores_until_the_setting_changes(method):
     running = Running(method=method, window=19).teach(range(1, 20))
-    assert running.command(control.set_alpha, 0.5).qhat() == 10
+    assert running.command("set-alpha", alpha=0.5).qhat() == 10
     with pytest.raises(SetupError, match="a window of 19 can never"):
-        running.command(control.set_alpha, 0.01)
+        running.command("set-alpha", alpha=0.01)
     assert running.qhat() == 10
     running.stored = running.stored.restart(alpha=0.2)
     assert running.qhat() == 16
@@ -80,7 +77,7 @@ def test_a_new_alpha_keeps_the_scores_until_the_setting_changes(method):
 @every_method
 def test_frozen_labels_are_counted_but_not_learned(method):
     running = Running(method=method).teach(np.random.default_rng(0).random(300).tolist())
-    before = running.command(control.freeze, True).qhat()
+    before = running.command("freeze").qhat()
     assert running.teach([1000] * 300).qhat() == before
     assert running.stored.reports()["default"].totals.coverage.misses >= 300
-    assert running.command(control.freeze, False).teach([1000] * 100).qhat() == 1000
+    assert running.command("resume").teach([1000] * 100).qhat() == 1000

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from qhat import Monitor, Rejected
-from qhat_core.calibrators import METHODS
-from qhat_core.scores import SCORES
+from qhat_core.catalogue import METHODS, SCORES
 from tests.core.tasks import TASKS, events
 from tests.helpers import teach, tolerance
 from tests.streamer.test_store import Stored
@@ -18,7 +17,7 @@ every_task = pytest.mark.parametrize("name", TASKS)
 def score_of(name):
     stored = Stored(**TASKS[name].settings)
     stored.feed(events(name, np.random.default_rng(0), 1))
-    return stored.engine.models["default"].score
+    return stored.model().scoring.score
 
 
 def test_every_score_has_a_task():
@@ -38,7 +37,11 @@ def test_a_label_is_in_the_region_exactly_when_its_score_is_at_most_qhat_and_reg
         for qhat in [*sorted(scores), math.inf]:
             region = score.region(output, qhat)
             inside = task.holds(region, fields, label)
-            assert inside == (own <= min(qhat, score.ceiling)) == score.covers(output, score.truth(output, label), qhat)
+            assert (
+                inside
+                == (own <= min(qhat, score.ceiling))
+                == score.covers(output, score.truth(output, label), own, qhat)
+            )
             sizes.append(score.size(output, region))
         assert sizes == sorted(sizes)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qhat import Monitor, Rejected
-from qhat_core.calibrators import METHODS
+from qhat_core.catalogue import METHODS
 from tests.helpers import Clock, residuals, rolling, teach, tolerance
 from tests.streamer.test_store import Stored
 
@@ -42,9 +42,9 @@ def test_a_held_label_outlives_a_restart_and_a_wait_cut_short_means_nothing():
     assert "label must be a number" in stored.feed([{"id": "c", "label": "text"}])[0]
     stored = stored.restart()
     assert stored.reports()["default"].totals.coverage.labels == 0
-    stored.engine.advance(12)
-    model = stored.engine.models["default"]
-    assert (list(model.strata.overall.window.scores()), model.totals.expired, model.totals.default_labels) == (
+    stored.advance(12)
+    model = stored.model()
+    assert (list(model.calibrator.window().scores()), model.totals.expired, model.totals.default_labels) == (
         [5, 0],
         1,
         1,

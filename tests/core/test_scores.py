@@ -7,7 +7,7 @@ from mapie.classification import SplitConformalClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from qhat import Monitor, Rejected
-from qhat_core.calibrators import METHODS
+from qhat_core.catalogue import METHODS
 from tests.core.tasks import classify, overconfident_logits
 from tests.helpers import residuals, rolling, teach, tolerance
 from tests.streamer.test_store import Stored
@@ -172,7 +172,7 @@ def test_raps_cuts_the_long_tail_of_a_thousand_classes_which_wait_compactly():
     assert sizes["raps"] < sizes["aps"] / 2
     stored = Stored()
     stored.feed([{"id": 0, "logits": logits[0].tolist()}])
-    assert len(stored.journal.waiting.get("0").issued[0].output) == 4001
+    assert len(stored.journal.waiting.get("0").answers[0].output) == 4001
 
 
 def test_cqr_can_be_empty_but_never_of_negative_width():
@@ -220,8 +220,8 @@ def test_a_fitted_temperature_starts_a_window_without_the_events_it_was_fitted_o
     monitor.predict_one("early", **rows[0][0])
     teach(monitor, rows).learn_one("early", rows[0][1])
     report = monitor.report()
-    assert report.temperature == pytest.approx(3, rel=4 / 500**0.5)
-    same = teach(rolling(temperature=report.temperature), [*rows[500:], rows[0]]).report()
+    assert report.settings["temperature"] == pytest.approx(3, rel=4 / 500**0.5)
+    same = teach(rolling(temperature=report.settings["temperature"]), [*rows[500:], rows[0]]).report()
     assert (report.window, report.threshold) == (101, same.threshold)
 
 
@@ -229,7 +229,10 @@ def test_a_calibration_set_is_split_between_the_temperature_and_the_window():
     probs, labels = sample(800, 0)
     monitor = Monitor(fit_temperature=True)
     monitor.calibrate(labels, logits=2 * np.log(probs))
-    assert (monitor.report().window, monitor.report().temperature) == (400, pytest.approx(2, rel=4 / 400**0.5))
+    assert (monitor.report().window, monitor.report().settings["temperature"]) == (
+        400,
+        pytest.approx(2, rel=4 / 400**0.5),
+    )
 
 
 def test_the_automated_error_rate_is_not_bounded_by_alpha():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qhat import Monitor
-from qhat_core.calibrators import METHODS
+from qhat_core.catalogue import METHODS
 from tests.helpers import teach, tolerance
 from tests.simulation import classifier
 from tests.streamer.test_store import Stored

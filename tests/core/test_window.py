@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mapie.regression import SplitConformalRegressor
 from sklearn.dummy import DummyRegressor
 
-from qhat_core.window import Level, Window
+from qhat_core.calibrators.window import Level, Window
 from tests.helpers import residuals, rolling, teach
 
 tied = st.integers(-3, 3).map(float) | st.floats(-1e9, 1e9)

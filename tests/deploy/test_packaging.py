@@ -8,7 +8,8 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from qhat import options, settings
+from qhat.settings import loading as settings
+from qhat.settings import options
 from qhat_core.config import ModelConfig
 from tests.conftest import program
 from tests.deploy.test_rules import ROOT, RULES, promtool

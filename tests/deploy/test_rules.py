@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import yaml
 
-from qhat.options import RunOptions
+from qhat.settings.options import RunOptions
 from qhat.web.board import Board
 from qhat.web.server import serve
 from tests.conftest import program

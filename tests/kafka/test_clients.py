@@ -1,29 +1,39 @@
-"""The contract of `qhat.kafka.client`, for each client, and what the two must agree on."""
+"""The contract of `qhat.kafka.clients.interface`, for each client and for Kafka in memory, and what the two clients
+must agree on."""
 
+import os
 import time
 import uuid
 from contextlib import closing
 
 import pytest
 
-from qhat.kafka import connect
-from qhat.kafka.client import BrokerError, OutOfRange, is_open
-from qhat.kafka.messages import Message, Partition
-from qhat.settings import Settings
+from qhat.kafka.clients import connect
+from qhat.kafka.clients.clock import Clock
+from qhat.kafka.clients.interface import BrokerError, OutOfRange, is_open
+from qhat.kafka.clients.messages import Message, Partition
+from qhat.settings.loading import Settings
+from tests.kafka.memory import Cluster, Link, MemoryClient
 from tests.kafka.services import until
 
 NAMES = ("kafka-python", "confluent-kafka")
 
 
-@pytest.fixture
-def kafka(broker, client):
-    with closing(connect(Settings({"bootstrap": broker.address, "client": client[1]}))) as kafka:
+@pytest.fixture(params=[*NAMES, "memory"])
+def kafka(request):
+    if request.param == "memory":
+        yield MemoryClient(Link(Cluster(Clock())))
+        return
+    with closing(
+        connect(Settings({"bootstrap": request.getfixturevalue("broker").address, "client": request.param}))
+    ) as kafka:
         yield kafka
 
 
 @pytest.fixture
 def topic(kafka):
     kafka.create(name := uuid.uuid4().hex, 2, {"max.message.bytes": "5000"})
+    until(lambda: kafka.topics([name]), "the topic")
     return name
 
 
@@ -86,15 +96,28 @@ def test_what_is_sent_early_is_part_of_the_next_commit_and_of_no_other(kafka, to
     assert [record.value for record in read(kafka, Partition(topic, 0))] == [b"a", b"b", b"c", b"d"]
 
 
-def test_an_open_transaction_is_seen_and_an_abort_leaves_only_a_marker(broker, kafka, topic):
+def test_an_open_transaction_is_seen_and_an_abort_leaves_only_a_marker(kafka, topic):
     partition = Partition(topic, 0)
     with closing(kafka.writer(topic)) as writer:
         writer.abort([Message(topic, b"k", None, (), 0)])
     until(lambda: kafka.ends([partition]) == {partition: 2}, "the marker")
     assert (read(kafka, partition), is_open(kafka, partition)) == ([], False)
-    with broker.open_transaction(topic):
-        assert is_open(kafka, partition)
-    until(lambda: not is_open(kafka, partition), "the abort")
+    with closing(kafka.writer(topic)) as writer, pytest.raises(BrokerError):
+        writer.commit([Message(topic, None, b"fits", (), 0), Message(topic, None, os.urandom(9000), (), 1)])
+    assert is_open(kafka, partition)
+    with closing(kafka.writer(topic)):
+        until(lambda: not is_open(kafka, partition), "the abort")
+
+
+def test_a_group_deals_out_partitions_and_takes_them_back(kafka, topic):
+    first, second = kafka.member(topic, topic), kafka.member(topic, topic)
+    with closing(first):
+        with closing(second):
+            until(lambda: [len(each.poll(0.1) or ()) for each in (first, second)] == [1, 1], "a partition each")
+            until(
+                lambda: kafka.assignment(topic, first.id()) == first.poll(0.1) and second.poll(0.1), "the coordinator"
+            )
+        until(lambda: first.poll(0.1) == {0, 1}, "both partitions")
 
 
 def test_a_later_writer_fences_an_earlier_one(kafka, topic):

@@ -23,8 +23,8 @@ def send(app, count, codec, padding=0, **more):
 @pytest.mark.parametrize(
     ("name", "count", "codec", "fields"),
     [
-        ("kafka-python", 700, "zstd", {"headers": [("pad", b"x" * 900_000)]}),
-        ("confluent-kafka", 700, "none", {"key": b"x" * 900_000}),
+        ("kafka-python", 2000, "zstd", {"headers": [("pad", b"x" * 900_000)]}),
+        ("confluent-kafka", 1000, "none", {"key": b"x" * 900_000}),
         ("confluent-kafka", 700, "zstd", {"padding": 900_000}),
         ("kafka-python", 150, "zstd", {"padding": 4 * MB}),
         ("confluent-kafka", 14, "zstd", {"padding": 50 * MB}),
@@ -34,6 +34,7 @@ def send(app, count, codec, padding=0, **more):
 )
 def test_a_poll_holds_little(broker, deploy, name, count, codec, fields):
     app = deploy(flags=["--client", name])
+    app.label([{"id": "other", "label": 0}])
     send(app, count, codec, **fields)
     app.predict([{"id": "next", "model": "last", "prediction": 0}])
     (qhat := app.start()).reach("qhat_predictions_total", 1, model="last")

@@ -3,13 +3,15 @@
 import json
 import signal
 import time
+import uuid
 from contextlib import closing
 
 import pytest
 
-from qhat.kafka import connect, topics
-from qhat.options import TopicOptions
-from qhat.settings import Settings
+from qhat.kafka import topics
+from qhat.kafka.clients import connect
+from qhat.settings.loading import Settings
+from qhat.settings.options import TopicOptions
 from tests.kafka.services import until
 
 
@@ -99,9 +101,9 @@ def test_a_second_deployment_under_one_output_is_refused_but_inputs_can_change(d
 def test_topics_made_by_hand_with_default_limits_take_the_largest_event(broker, deploy):
     app, classes = deploy(flags=["--shards", 2, "--by", "class"]), 45_000
     broker.create(f"{app.output}.routed", 4)
-    names = [f"{i * 2654435761 % 2**32:x}{i * 40503 % 65521}" for i in range(classes)]
-    probs = {name: (1 + i / 7e9) / classes for i, name in enumerate(names)}
-    with broker.producer(compression_type="gzip", max_request_size=8 << 20) as producer:
+    broker.configure(app.predictions, **{"max.message.bytes": str(8 << 20)})
+    probs = {uuid.uuid4().hex: 1 / classes for _ in range(classes)}
+    with broker.producer(max_request_size=8 << 20) as producer:
         sent = producer.send(app.predictions, json.dumps({"id": 0, "model": "wide", "probs": probs}).encode())
     assert sent.succeeded()
     app.predict([{"id": 1, "probability": 0.5}])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qhat.diagnosis import permuted_classes, unmatched_ids
+from qhat.cli.diagnosis import permuted_classes, unmatched_ids
 
 IDS = {f"order-{i}" for i in range(1000, 1100)}
 

@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qhat.kafka.items import Decoder
-from qhat.kafka.messages import Partition, Record
-from qhat.kafka.routing import Router, unpack
-from qhat.kafka.step import Step
+from qhat.kafka.clients.messages import Partition, Record
+from qhat.kafka.sink.outbox import Outbox
+from qhat.kafka.source.decoder import Decoder
+from qhat.kafka.source.routing import Router, unpack
 from qhat.kafka.topics import Topics
-from qhat.options import TopicOptions
-from qhat.settings import Settings
-from qhat_core.scores import EVENT_FIELDS
-from qhat_core.table import Table
+from qhat.pipeline import Pipeline
+from qhat.settings.loading import Settings
+from qhat.settings.options import MappingOptions, TopicOptions
+from qhat_core.catalogue import EVENT_FIELDS
 from tests.core.tasks import TASKS, events
 from tests.streamer.samples import KSERVE, MESSAGES, V2, binary
 
@@ -28,19 +28,33 @@ class Pipe:
     def __init__(self, routed=False, **values):
         given = Settings(TOPICS | values)
         topics = Topics(given.get(TopicOptions), 1)
-        self.decoder, self.step = Decoder(given, pytest.fail), Step(given, topics, (Table(), Table()), 1 << 20)
+        self.decoder, self.pipeline = Decoder(given, pytest.fail), Pipeline(given.engine())
+        self.outbox = Outbox(topics, 0, given.get(MappingOptions), 1 << 20)
         self.router = Router(topics, 0, 60) if routed else None
 
     def send(self, topic, value, headers=None, key=None):
+        """The answers, and then the dead letters."""
         data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
         record = Record(Partition(topic, 0), 0, 1.0, key, data, [(k, v.encode()) for k, v in (headers or {}).items()])
-        self.step.messages = []
-        items = self.decoder.items([record], self.step.refuse)
-        self.step.process(unpack(self.router.route(items, bool, self.step.refuse)) if self.router else items)
-        return [json.loads(message.value, parse_constant=pytest.fail) for message in self.step.messages]
+        events = list(self.decoder.events([record]))
+        if self.router:
+            events = self.router.route(events)
+            events += unpack(
+                Record(record.partition, 0, 1.0, None, each.value, ()) for each in self.router.messages(None)
+            )
+        self.outbox.add(self.pipeline.run(events))
+        self.messages = self.outbox.take()
+        return [json.loads(message.value, parse_constant=pytest.fail) for message in self.messages]
+
+    def totals(self, model="default"):
+        return self.pipeline.reports()[model].totals
 
     def labels(self, model="default"):
-        return self.step.engine.models[model].totals.coverage.labels
+        return self.totals(model).coverage.labels
+
+    @property
+    def filtered(self):
+        return self.pipeline.engine.totals.filtered
 
 
 @pytest.mark.parametrize("routed", [False, True])
@@ -68,10 +82,10 @@ def test_fields_come_from_paths_keys_and_headers_and_pass_through(routed):
     }
     (answer,) = pipe.send("p", message, {"X-Model": "m", "traceparent": "00-ab", "cookie": "no"}, b"t1")
     assert answer == {"id": "t1", "model": "m", "set": ["fraud", "ok"], "qhat": None, "status": "warming_up", "shop": 7}
-    assert pipe.step.messages[0].headers == [("traceparent", b"00-ab")]
-    assert (pipe.send("p", {**message, "env": "test"}, key=b"t2"), pipe.decoder.filtered) == ([], 1)
+    assert pipe.messages[0].headers == [("traceparent", b"00-ab")]
+    assert (pipe.send("p", {**message, "env": "test"}, key=b"t2"), pipe.filtered) == ([], 1)
     assert pipe.send("l", {"outcome": "CB", "at": 1767225690000}, key=b'{"ref": "t1"}') == []
-    totals = pipe.step.engine.models["m"].totals
+    totals = pipe.totals("m")
     assert (list(totals.classes), totals.delays.sum) == (["fraud"], 90)
 
 
@@ -86,7 +100,7 @@ def test_one_topic_is_split_by_filters():
         0,
         0,
     ]
-    assert (pipe.labels(), pipe.decoder.filtered) == (1, 1)
+    assert (pipe.labels(), pipe.filtered) == (1, 1)
 
 
 def test_a_bad_row_of_a_message_spoils_no_other():
@@ -94,7 +108,7 @@ def test_a_bad_row_of_a_message_spoils_no_other():
         prediction_fields={"rows": "batch", "id": "join('-', [_value.request, to_string(_index)])", "probs": "scores"}
     )
     pipeline = [{"label": "NEG", "score": 0.1}, {"label": "POS", "score": 0.9}]
-    first, letter, third = pipe.send(
+    first, third, letter = pipe.send(
         "p", {"request": "r", "batch": [{"scores": pipeline}, {}, {"scores": pipeline[1:]}]}
     )
     assert (first["id"], first["set"], letter["reason"], third["id"]) == ("r-0", ["POS", "NEG"], "malformed", "r-2")
@@ -104,7 +118,7 @@ def test_a_list_of_events_needs_no_setting_but_has_a_limit():
     pipe = Pipe()
     assert len(pipe.send("p", [{"id": i, "probability": 0.5} for i in range(3)])) == 3
     pipe.send("l", [{"id": 0, "label": True}, {"id": 1, "label": 0}])
-    assert list(pipe.step.engine.models["default"].totals.classes) == ["1", "0"]
+    assert list(pipe.totals().classes) == ["1", "0"]
     assert pipe.send("p", [{}] * 10_001)[0]["reason"] == "too_large"
 
 
@@ -120,7 +134,7 @@ def test_presets(preset, labels):
             ("r1:1", "m", ["0", "1"]),
         ]
         assert pipe.send(labels, {"id": "r1:1", "label": 0}) == pipe.send("p", *request) == []
-        assert (pipe.labels("m"), pipe.decoder.filtered) == (1, 1)
+        assert (pipe.labels("m"), pipe.filtered) == (1, 1)
 
 
 def test_a_presets_single_value_is_a_prediction_unless_mapped():
@@ -172,7 +186,7 @@ def test_with_classes_a_lone_value_is_a_probability_or_is_refused():
 
 def test_a_tombstone_is_passed_over():
     pipe = Pipe()
-    assert (pipe.send("l", None), pipe.decoder.filtered) == ([], 1)
+    assert (pipe.send("l", None), pipe.filtered) == ([], 1)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qhat import Monitor, Rejected, RejectedRows, SetupError
-from qhat_core import batch
-from qhat_core.calibrators import METHODS
-from qhat_core.state import Saver
+from qhat_core.catalogue import METHODS
 from tests.helpers import Clock, residuals, teach
 from tests.simulation import classifier
 from tests.streamer.test_store import traffic
@@ -60,9 +58,7 @@ def test_a_misspelt_setting_is_named():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_the_quick_path_for_batches_stores_exactly_what_single_calls_do(method, monkeypatch, caplog):
-    taken, real = [], batch.predict
-    monkeypatch.setattr(batch, "predict", lambda *given: taken.append(1) or real(*given))
+def test_batches_store_exactly_what_single_calls_do(method, caplog):
     random, clock = np.random.default_rng(0), Clock()
     one, many = (Monitor(method=method, max_settled=700, clock=clock) for _ in "ab")
     for clock.now in range(1, 12):
@@ -79,16 +75,7 @@ def test_the_quick_path_for_batches_stores_exactly_what_single_calls_do(method, 
             many.learn_many(ids[::-1] - 300, labels)
         assert caplog.messages == logged
         caplog.clear()
-    stored = [
-        (
-            Saver({}).changes(each._engine, ["default"]),
-            list(each._engine.join.waiting.held.items()),
-            list(each._engine.join.settled.held.items()),
-        )
-        for each in (one, many)
-    ]
-    assert stored[0] == stored[1]
-    assert len(taken) == 10
+    assert one.__getstate__()["_engine"] == many.__getstate__()["_engine"]
     assert one.report().alarms["output_drift"].count
 
 

@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from qhat.web.board import Board, ShardView
 from qhat.web.server import serve
 from qhat.web.status import History, merged, of_report
+from qhat_core.report import Alarm
 from tests.conftest import program
 from tests.helpers import residuals, rolling, teach
 
@@ -95,7 +96,7 @@ def test_the_live_page_follows_the_board_and_says_when_it_cannot(page):
 def test_a_long_history_stays_short_and_keeps_its_alarms():
     history, report = History(sliding=False), teach(rolling(), residuals([1])).report()
     for x in range(5000):
-        report.alarms["score_drift"].count = int(x > 1234)
+        report.alarms["score_drift"] = Alarm(False, int(x > 1234), 0.0)
         history.add(x, merged([of_report(report)]))
     assert len(history.points["default"]) <= 400
     assert sum(bool(point[-1]) for point in history.points["default"]) == 1

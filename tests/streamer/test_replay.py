@@ -4,11 +4,10 @@ import tracemalloc
 
 import pytest
 
-from qhat.engines import new_engine
 from qhat.files.arrival import in_order
-from qhat.playback import play
-from qhat.reading.mapping import Pair
-from qhat.settings import Settings
+from qhat.pipeline import Pipeline
+from qhat.reading.pair import Pair
+from qhat.settings.loading import Settings
 
 TABLE = "label,prediction\n" + "".join(f"{i},0\n" for i in range(1, 21))
 
@@ -79,11 +78,11 @@ def test_the_readable_summary_keeps_names_as_text(cli, tmp_path):
 
 
 def test_memory_stops_growing():
-    engine = new_engine(Settings({"max_settled": 100, "window": 100}), lambda notice: None)
+    pipeline = Pipeline(Settings({"max_settled": 100, "window": 100}).engine())
     rows = (("", Pair({"id": i, "prediction": 0}, {"id": i, "label": i % 97})) for i in range(15_000))
     used = []
     tracemalloc.start()
-    for count, _ in enumerate(play(engine, in_order(rows, None, 10, None)[1], pytest.fail), 1):
+    for count, _ in enumerate(pipeline.pump(in_order(rows, None, 10, None)[1], 2), 1):
         if count % 5000 == 0:
             used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from qhat.settings import load
+from qhat.settings.loading import load
 from qhat_core.config import JoinConfig, ModelConfig
 
 

@@ -8,42 +8,41 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from qhat import Rejected, SetupError
-from qhat.engines import new_engine
-from qhat.settings import Settings
+from qhat import SetupError
+from qhat.settings.loading import Settings
 from qhat.store import blocks, disk
 from qhat.store.changes import Changes
 from qhat.store.journal import Journal
 from qhat.store.tables import SpillingTable
-from qhat_core.calibrators import METHODS
-from qhat_core.entries import Entry, Truth
-from qhat_core.record import decode, encode
-from qhat_core.report import report
-from qhat_core.table import Table
-from tests.helpers import twins
+from qhat_core.catalogue import METHODS
+from qhat_core.effects import Reject
+from qhat_core.events import Command, Event
+from qhat_core.join.rows import Label, restored_row
+from qhat_core.join.table import Table
+from qhat_core.state.parts import decode, encode
+from tests.helpers import as_event, twins
 from tests.simulation import classifier
 
 SAMPLES = Path(__file__).parent / "stored"
 
 
 class Stored:
-    """An engine whose commits go to a dict, which is a state topic that is compacted at once."""
+    """A pipeline whose commits go to a dict, which is a state topic that is compacted at once."""
 
     def __init__(self, topic=(), memory=32 << 20, **settings):
         self.topic, self.settings, self.memory = dict(topic), settings, memory
         self.journal = Journal(None)
-        self.journal.waiting = SpillingTable(None, None, memory)
+        self.journal.waiting = SpillingTable(None, memory)
         values = list(self.topic.values())
         self.journal.expect(blocks.read_piece(values[-1]).first if values else 0)
         for value in values:
             self.journal.apply(value)
-        self.engine = new_engine(Settings(settings), lambda notice: None, (self.journal.waiting, self.journal.settled))
-        self.journal.open(self.engine)
+        self.pipeline = self.journal.open(Settings(settings).engine())
+        self.engine = self.pipeline.engine
 
     def commit(self):
-        for key, value in self.journal.write(self.engine, 1, {}, 0):
+        for key, value in self.journal.write(self.pipeline, 1, {}, 0):
             self.topic.pop(key) if value is None else self.topic.update({key: value})
-        self.engine.touched.clear()
 
     def restart(self, **changes):
         self.commit()
@@ -51,18 +50,29 @@ class Stored:
         return Stored(self.topic, self.memory, **{**self.settings, **changes})
 
     def feed(self, events):
+        """The answers, and for each rejected event its message."""
         answers = []
-        for event in events:
-            try:
-                self.engine.advance(event.get("at", 0))
-                answers.append(self.engine.learn(event) if "label" in event else self.engine.predict(event).to_dict())
-            except Rejected as error:
-                answers.append(str(error))
-        return [answer for answer in answers if answer]
+        for fields in events:
+            effects = self.pipeline.run([event := as_event(fields)])
+            answers += [answer.to_dict() for answer in effects.answers]
+            answers += [str(each.error) for each in effects.notices if isinstance(each, Reject) and each.event is event]
+        return answers
+
+    def advance(self, time):
+        self.pipeline.run([Event(time)])
+
+    def command(self, action, **more):
+        result = self.pipeline.run([Command(None, action, "default", **more)]).notices[0]
+        if result.error:
+            raise SetupError(result.error)
+
+    def model(self):
+        return self.engine.models.by_name["default"]
 
     def reports(self):
         """All but the mean of ADWIN's window, which is rebuilt only roughly."""
-        return {name: replace(report(model), reference_coverage=None) for name, model in self.engine.models.items()}
+        reports = self.pipeline.reports().items()
+        return {name: replace(each, readings=each.readings | {"reference_coverage": None}) for name, each in reports}
 
     @property
     def size(self):
@@ -119,7 +129,7 @@ def test_the_topic_stays_in_proportion_and_shrinks_with_the_state():
     assert max(sizes) < 4 * 2 * live
     assert stored.restart().reports()["default"].totals.pending == 4000
     stored = Stored(stored.topic, **stored.settings)
-    stored.engine.advance(91 * 86400)
+    stored.advance(91 * 86400)
     while stored.journal.busy:
         stored.commit()
     assert stored.size < 1.1 * 2**20
@@ -175,8 +185,7 @@ def test_scores_of_another_kind_are_judged_but_never_learned():
 def test_a_large_expiry_is_spread_out_but_nothing_overdue_joins():
     stored = Stored()
     stored.feed([{"id": i, "prediction": 0} for i in range(100)])
-    stored.engine.join.budget = 10
-    stored.feed([{"id": 50, "label": 0, "at": 91 * 86400}])
+    stored.pipeline.run([as_event({"id": 50, "label": 0, "at": 91 * 86400})], 10)
     totals = stored.reports()["default"].totals
     assert (totals.expired, totals.coverage.labels) == (11, 0)
 
@@ -215,8 +224,12 @@ def test_the_present_format_has_a_sample():
     assert (SAMPLES / f"format-{blocks.VERSION}.json").exists(), "run: python -m tests.streamer.stored.make"
 
 
+def stored_form(row):
+    return row and row.stored()
+
+
 def numbered(order):
-    return Entry.restored((order, 0.0, (), ()))
+    return restored_row([order, 0.0, [], []])
 
 
 @pytest.mark.parametrize("ids", [3, 10**6])
@@ -227,9 +240,9 @@ def test_the_last_change_of_each_id_is_the_one_that_is_stored(ids):
         for order, number in enumerate(random.integers(-ids // 2, ids, count).tolist()):
             id, form = id if number < 0 else str(number), random.integers(3)
             plain[id] = entry = numbered(order) if form else None
-            changes.note(id, encode(entry) if form == 2 else entry)
+            changes.note(id, encode(entry.stored()) if form == 2 else entry)
         assert bool(changes) == bool(plain)
-        assert decode(changes.take(), dict[str, Entry | None]) == plain
+        assert decode(changes.take()) == {id: row and list(row.stored()) for id, row in plain.items()}
 
 
 @given(
@@ -237,21 +250,22 @@ def test_the_last_change_of_each_id_is_the_one_that_is_stored(ids):
     st.booleans(),
 )
 def test_a_table_on_disk_behaves_like_one_in_memory(steps, packed):
-    tables = Table(), SpillingTable(None, None, 2000, packed)
+    tables = Table(), SpillingTable(None, 2000, packed)
     for order, (action, number) in enumerate(steps):
         for table in tables:
             id, entry = f"é{number}", table.get(f"é{number}")
-            if action == "oldest" and len(table):
+            if action == "oldest" and table.length:
                 table.remove_oldest()
             elif entry is None:
                 table.append(id, numbered(order))
             elif action == "remove":
                 table.remove(id, entry)
             else:
-                entry.truths += (Truth(),)
-                entry.truths[-1].value = order
+                entry.labels += (Label(None, None, 0.0, order),)
                 table.replace(id, entry)
-        seen = [(len(t), len(t) and t.oldest(), [t.get(f"é{i}") for i in range(26)]) for t in tables]
+        seen = [
+            (t.length, t.length and t.oldest()[0], [stored_form(t.get(f"é{i}")) for i in range(26)]) for t in tables
+        ]
         assert seen[0] == seen[1]
     assert sorted(tables[1].ids(len(steps))) == sorted(f"é{i}" for i in range(26) if tables[0].get(f"é{i}"))
     tables[1].close()
@@ -259,11 +273,11 @@ def test_a_table_on_disk_behaves_like_one_in_memory(steps, packed):
 
 def test_entries_on_disk_are_found_across_writes_growth_and_equal_hashes(monkeypatch):
     monkeypatch.setattr(disk, "_FLUSH", 50)
-    table, live, random = SpillingTable(None, None, memory=2000), {}, np.random.default_rng(0)
+    table, live, random = SpillingTable(None, memory=2000), {}, np.random.default_rng(0)
     ids = [*twins(), *map(str, range(-3000, 0))]
     for order, number in enumerate(random.integers(0, len(ids), 30_000)):
         id = ids[number if order % 10 else number % 2]
-        assert table.get(id) == live.get(id)
+        assert stored_form(table.get(id)) == stored_form(live.get(id))
         if id in live:
             table.remove(id, live.pop(id))
         else:

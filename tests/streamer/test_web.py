@@ -1,5 +1,6 @@
 import socket
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -87,10 +88,11 @@ def test_a_long_request_is_refused_before_it_ends():
 
 def test_slow_clients_make_room_for_a_probe():
     with serve("127.0.0.1:0", Board()) as port, ExitStack() as stack:
-        slow = []
+        slow, threads = [], threading.active_count()
         for _ in range(300):
             slow.append(stack.enter_context(socket.create_connection(("127.0.0.1", port), 5)))
             slow[-1].sendall(b"GET /healthz HTTP/1.1\r\n")
         assert get(port, "/healthz") == (200, "ok\n")
+        assert threading.active_count() < threads + 10
         with suppress(ConnectionResetError):
             assert slow[0].recv(1) == b""

@@ -1,23 +1,31 @@
 """Windows of several lengths, pooled by how well each has been forecasting at the present staleness."""
 
 import math
-from array import array
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
 from qhat_core.calibrators.recent import Recent
-from qhat_core.window import Window
+from qhat_core.calibrators.window import Window
 
-STEPS = 10  # a curve has this many miss rates on each side of alpha, from 0 to twice alpha
-GROWTH = 4  # from one window to the next, and from one horizon to the next
-HORIZONS = 5
-_SPANS = array("q", [GROWTH**horizon for horizon in range(HORIZONS)])  # in blocks
-SHARPNESS = 15.0  # a window whose loss is 5% above the best gets half the weight
+STEPS: Final = 10  # a curve has this many miss rates on each side of alpha, from 0 to twice alpha
+POINTS: Final = 2 * STEPS + 1
+GROWTH: Final = 4  # from one window to the next, and from one lag to the next
+LAGS: Final = 5
+SHARPNESS: Final = 15.0  # a window whose loss is 5% above the best gets half the weight
 # At equal loss a window's weight grows as a power of its length. On a still stream the best power would be 1.
-TILT_DRIFTING, TILT_STILL = 0.1, 0.8
-SWING, SWING_MEMORY = 8, 512  # blocks over which excess misses are summed, and over which that sum's variance is taken
-MEMORY = 32  # blocks of loss to remember: about 50 misses, or four horizons if that is more
+TILT_DRIFTING: Final = 0.1
+TILT_STILL: Final = 0.8
+SWING: Final = 8  # blocks over which excess misses are summed
+SWING_MEMORY: Final = 512  # and over which that sum's variance is taken
+MEMORY: Final = 32  # blocks of loss to remember: about 50 misses, or four lags if that is more
+
+
+def _span(lag: i64) -> i64:
+    """In blocks: GROWTH to the power of the lag."""
+    return 1 << 2 * lag
 
 
 class Pool:
@@ -34,122 +42,136 @@ class Pool:
         self.alpha = alpha
         self.reach = min(alpha, 1 - alpha)  # of a curve's miss rates, on each side of alpha
         self.block = max(1, shortest // 2)
-        self.lengths = array("q", [n for power in range(12) if (n := shortest * GROWTH**power) < longest] + [longest])
+        self.lengths: list[int] = [n for n in [shortest * GROWTH**power for power in range(12)] if n < longest] + [
+            longest
+        ]
         self.blocks = 0
         self.swing = 0.0  # the longest window's recent excess of misses, in standard deviations of a block
         self.variance = 2.0  # of the swing, as a multiple of what chance alone gives
-        self.unrest = 1.0  # 0 on a stream that is still, and 1 on one that clearly drifts
-        windows = len(self.lengths)
-        self.curves: Any = np.zeros((windows, 2 * STEPS + 1)).data
-        self.losses: Any = np.zeros((HORIZONS, windows)).data
-        self.past: Any = np.zeros((2, HORIZONS, windows)).data  # two stages of a delay line per horizon
-        self._levels = array("d", 1 - alpha - self.reach * np.linspace(-1, 1, 2 * STEPS + 1))
-        self.recent = Recent(list(self.lengths)[:-1])
-        self._pooled: list[list[float] | None] = [None] * HORIZONS
-        self._block = array("d")  # for `_backtest` to work in
-        self._weights, self._steps = array("d", [0] * windows), array("q", [0] * windows)  # for `_mix` to work in
+        self.drift_level = 1.0  # 0 on a stream that is still, and 1 on one that clearly drifts
+        self.recent = Recent(self.lengths[:-1])
+        self._windows = windows = len(self.lengths)
+        self._curves = vec[float]([0.0] * (windows * POINTS))  # by window and step
+        self._losses = vec[float]([0.0] * (LAGS * windows))  # by lag and window
+        self._past = vec[float]([0.0] * (2 * LAGS * windows))  # two stages of a delay line, each by lag and window
+        self._levels = vec[float](1 - alpha - self.reach * np.linspace(-1, 1, POINTS))
+        self._pooled = [vec[float]()] * LAGS
+
+    def dump(self) -> dict[str, Any]:
+        arrays = {"curves": list(self._curves), "losses": list(self._losses), "past": list(self._past)}
+        return {
+            "blocks": self.blocks,
+            "swing": self.swing,
+            "variance": self.variance,
+            "unrest": self.drift_level,
+            **arrays,
+        }
+
+    def load(self, part: dict[str, Any]) -> None:
+        self.blocks, self.swing, self.variance, self.drift_level = (
+            part["blocks"],
+            part["swing"],
+            part["variance"],
+            part["unrest"],
+        )
+        self._curves, self._losses, self._past = (
+            vec[float](part["curves"]),
+            vec[float](part["losses"]),
+            vec[float](part["past"]),
+        )
 
     def update(self, window: Window, start: int) -> None:
         """Take the window's scores from index `start` on, as one block."""
         if self.blocks:
-            self._backtest(window, start)
-            self._measure_unrest(window, start)
+            block = vec[float]([window.score(index) for index in range(start, window.length)])
+            self._backtest(block)
+            self._measure_drift(block)
         for index in range(start, window.length):
             self.recent.add(window.score(index), window.turn(index))
         self.redraw(window, everything=not self.blocks)
-        for horizon in range(HORIZONS):
-            if self.blocks % _SPANS[horizon]:
+        for lag in range(LAGS):
+            if self.blocks % _span(lag):
                 break
-            for each in range(len(self.lengths)):
-                now = self.curves[each, STEPS]
-                self.past[1, horizon, each] = self.past[0, horizon, each] if horizon and self.blocks else now
-                self.past[0, horizon, each] = now
+            for each in range(self._windows):
+                now, place = self._curves[each * POINTS + STEPS], lag * self._windows + each
+                self._past[len(self._losses) + place] = self._past[place] if lag and self.blocks else now
+                self._past[place] = now
         self.blocks += 1
 
-    def _backtest(self, window: Window, start: int) -> None:
+    def _backtest(self, block: vec[float]) -> None:
         # Beyond every threshold, a score's size tells no window from another: an outlier must not drown the rest.
-        alpha, ceiling = self.alpha, self.curves[-1, 1]
-        for horizon in range(HORIZONS):
-            for each in range(len(self.lengths)):
-                ceiling = max(ceiling, self.past[1, horizon, each])
-        count = window.length - start
-        if len(self._block) < count:
-            self._block = array("d", [0] * count)
-        for index in range(count):
-            self._block[index] = min(window.score(start + index), ceiling)
-        for horizon in range(HORIZONS):
-            decay = 1 - 1 / (MEMORY + 4 * _SPANS[horizon])
-            for each in range(len(self.lengths)):
-                threshold, loss = self.past[1, horizon, each], 0.0
-                for index in range(count):
-                    gap = self._block[index] - threshold
-                    loss += (gap if gap > 0.0 else 0.0) - alpha * gap
-                self.losses[horizon, each] = self.losses[horizon, each] * decay + loss
+        losses, alpha, thresholds = self._losses, self.alpha, self._past[len(self._losses) :]
+        ceiling = self._curves[(self._windows - 1) * POINTS + 1]
+        for threshold in thresholds:
+            ceiling = max(ceiling, threshold)
+        for place in range(len(losses)):
+            threshold, loss = thresholds[place], 0.0
+            for score in block:
+                gap = min(score, ceiling) - threshold
+                loss += max(gap, 0.0) - alpha * gap
+            losses[place] = losses[place] * (1 - 1 / float(MEMORY + 4 * _span(place // self._windows))) + loss
 
-    def _measure_unrest(self, window: Window, start: int) -> None:
+    def _measure_drift(self, block: vec[float]) -> None:
         """Under drift, the misses of the longest window come in runs."""
-        expected, keep, misses = self.alpha * (window.length - start), 1 - 1 / SWING, 0
-        for index in range(start, window.length):
-            misses += window.score(index) > self.curves[-1, STEPS]
+        expected, keep, misses = self.alpha * float(len(block)), 1 - 1 / SWING, 0.0
+        for score in block:
+            misses += 1.0 if score > self._curves[(self._windows - 1) * POINTS + STEPS] else 0.0
         self.swing = keep * self.swing + (misses - expected) / math.sqrt(expected * (1 - self.alpha))
         variance = self.swing * self.swing * (1 - keep * keep)
         self.variance += (variance - self.variance) / min(SWING_MEMORY, self.blocks + SWING)
-        self.unrest = min(max(self.variance - 1, 0.0), 1.0)
+        self.drift_level = min(max(self.variance - 1, 0.0), 1.0)
 
     def redraw(self, window: Window, everything: bool) -> None:
         """Draw a window's curve anew once a sixteenth of it has changed. One that is not yet full uses all scores."""
-        whole = None
-        for each in range(len(self.lengths)):
-            length = self.lengths[each]
+        whole = vec[float]()
+        for each, length in enumerate(self.lengths):
             if everything or not self.blocks % max(1, min(length, window.length) // (16 * self.block)):
-                if each < len(self.lengths) - 1 and length <= min(self.recent.held, window.length):
-                    self._draw(each, self.recent.ordered(each))
+                if each < self._windows - 1 and length <= min(self.recent.held, window.length):
+                    self._draw(each, self.recent.ordered(length))
                 else:
-                    if whole is None:
-                        (scores := window.scores()).sort()
-                        whole = scores.data
+                    whole = whole if len(whole) else vec[float](np.sort(window.scores()))
                     self._draw(each, whole)
-        self._pooled = [None] * HORIZONS
+        self._pooled = [vec[float]()] * LAGS
 
-    def _draw(self, each: int, ordered: Any) -> None:
+    def _draw(self, each: i64, ordered: vec[float]) -> None:
         """The conformal quantiles, interpolated so that a short window is not biased, and capped at its maximum."""
         last = len(ordered) - 1
-        for step in range(2 * STEPS + 1):
-            place = min(max(self._levels[step] * (last + 2) - 1, 0.0), last)
-            low = int(place)
-            self.curves[each, step] = ordered[low] + (place - low) * (ordered[min(low + 1, last)] - ordered[low])
+        for step in range(POINTS):
+            place = min(max(self._levels[step] * float(last + 2) - 1, 0.0), float(last))
+            low = i64(place)
+            self._curves[each * POINTS + step] = ordered[low] + (place - float(low)) * (
+                ordered[min(low + 1, last)] - ordered[low]
+            )
 
     def threshold(self, stale: int, trim: float) -> float:
-        """For a miss rate of alpha + `trim`, when the newest labelled prediction is `stale` predictions old."""
-        horizon = 0
-        while horizon < HORIZONS - 1 and stale >= 2 * self.block * _SPANS[horizon]:
-            horizon += 1
-        curve = self._pooled[horizon] or self._mix(horizon)
-        place = min(max(STEPS + STEPS * trim / self.reach, 0.0), 2 * STEPS)
-        step = int(place)
-        high, low = curve[step], curve[min(step + 1, 2 * STEPS)]
-        return high + (place - step) * (low - high)
+        """For a miss rate of alpha + `trim`, when the newest labelled prediction is `stale` ticks old."""
+        lag = 0
+        while lag < LAGS - 1 and stale >= 2 * self.block * _span(lag):
+            lag += 1
+        if not len(curve := self._pooled[lag]):
+            curve = self._pooled[lag] = self._mix(lag)
+        place = min(max(STEPS + STEPS * trim / self.reach, 0.0), 2.0 * STEPS)
+        step = i64(place)
+        return curve[step] + (place - float(step)) * (curve[min(step + 1, 2 * STEPS)] - curve[step])
 
-    def _mix(self, horizon: int) -> list[float]:
+    def _mix(self, lag: int) -> vec[float]:
         """Merge the curves from the top down. A point carries its window's weight, halved at the curve's top."""
-        windows, tilt = len(self.lengths), TILT_STILL + (TILT_DRIFTING - TILT_STILL) * self.unrest
-        least, total, mass = self.losses[horizon, 0], 0.0, 0.0
-        for each in range(windows):
-            least = min(least, self.losses[horizon, each])
-        for each in range(windows):
-            merit = math.exp(SHARPNESS * (1 - self.losses[horizon, each] / (least + 1e-300)))
-            self._weights[each], self._steps[each] = float(self.lengths[each]) ** tilt * merit, 0
-            total += self._weights[each]
-        curve: list[float] = []
-        while len(curve) <= 2 * STEPS:
-            top, highest = -1, 0.0
-            for each in range(windows):
-                step = self._steps[each]
-                if step <= 2 * STEPS and (top < 0 or self.curves[each, step] > highest):
-                    top, highest = each, self.curves[each, step]
-            mass += self._weights[top] if self._steps[top] else self._weights[top] / 2
-            self._steps[top] += 1
-            if mass >= (len(curve) + 0.05) * total:
-                curve.append(highest)
-        self._pooled[horizon] = curve
+        losses = self._losses[lag * self._windows : (lag + 1) * self._windows]
+        tilt, least, total, mass = TILT_STILL + (TILT_DRIFTING - TILT_STILL) * self.drift_level, losses[0], 0.0, 0.0
+        for loss in losses:
+            least = min(least, loss)
+        weights, steps, curve = vec[float](), vec[i64]([0] * len(losses)), vec[float](capacity=POINTS)
+        for each in range(len(losses)):
+            merit = math.exp(SHARPNESS * (1 - losses[each] / (least + 1e-300)))
+            weights = append(weights, math.pow(float(self.lengths[each]), tilt) * merit)
+            total += weights[each]
+        while len(curve) < POINTS:
+            top, highest = i64(-1), 0.0
+            for each in range(len(losses)):
+                if steps[each] < POINTS and (top < 0 or self._curves[each * POINTS + steps[each]] > highest):
+                    top, highest = each, self._curves[each * POINTS + steps[each]]
+            mass += weights[top] if steps[top] else weights[top] / 2
+            steps[top] += 1
+            if mass >= (float(len(curve)) + 0.05) * total:
+                curve = append(curve, highest)
         return curve

@@ -1,51 +1,72 @@
 """Prediction intervals for a regressor or a forecast."""
 
 import math
-from struct import Struct
-from typing import Any
+from typing import Any, ClassVar
+
+from librt.strings import BytesWriter, read_f64_le, write_f64_le
+from mypy_extensions import mypyc_attr
 
 from qhat_core import limits
+from qhat_core.classes import Classes
+from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected
-from qhat_core.scores.base import Event, Kind, Score
+from qhat_core.events import Fields
+from qhat_core.scores.base import Score
 from qhat_core.values import number
 
-_ONE, _TWO = Struct("<d"), Struct("<dd")
 
-
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Interval(Score):
     """The model gives a band and a unit. The score is how many units the label lies beyond the band."""
 
-    kind = Kind("interval", discrete=False)
-    settings = ("side",)
+    region_name: ClassVar[str] = "interval"
+    settings: ClassVar[tuple[str, ...]] = ("side",)
+
+    def __init__(self, config: ModelConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self.below, self.above = config.side != "upper", config.side != "lower"  # which ends are bounded
 
     def band(self, output: bytes) -> tuple[float, float, float]:
         """Its low end, its high end and the unit."""
         raise NotImplementedError
 
-    def truth(self, output: bytes, label: Any) -> float:
+    def pack(self, fields: Fields, names: tuple[str, ...]) -> bytes:
+        packed = BytesWriter()
+        for name in names:
+            write_f64_le(packed, number(self.take(fields, name), name))
+        return packed.getvalue()
+
+    def read(self, id: str, fields: Fields) -> bytes:
+        return self.pack(fields, self.needs)
+
+    def truth(self, output: bytes, label: Any) -> Any:
         return number(label, "label", Reason.BAD_LABEL)
 
-    def score(self, output: bytes, truth: float) -> float:
+    def score(self, output: bytes, truth: Any) -> float:
         low, high, unit = self.band(output)
-        side = self.config.side
-        beyond = max(low - truth, truth - high) if side == "both" else truth - high if side == "upper" else low - truth
-        return self.cover(output, truth, beyond / unit)
+        value: float = truth
+        beyond = max(low - value if self.below else -math.inf, value - high if self.above else -math.inf)
+        return self.rounded_up(output, truth, beyond / unit)
 
     def _ends(self, output: bytes, qhat: float) -> tuple[float, float]:
         low, high, unit = self.band(output)
-        side = self.config.side
-        return -math.inf if side == "upper" else low - qhat * unit, math.inf if side == "lower" else high + qhat * unit
+        return low - qhat * unit if self.below else -math.inf, high + qhat * unit if self.above else math.inf
 
-    def region(self, output: bytes, qhat: float) -> list[float | None] | None:
+    def region(self, output: bytes, qhat: float) -> Any:
         low, high = self._ends(output, qhat)
         return None if low > high else [None if low == -math.inf else low, None if high == math.inf else high]
 
-    def covers(self, output: bytes, truth: float, qhat: float) -> bool:
+    def covers(self, output: bytes, truth: Any, score: float, qhat: float) -> bool:
         low, high = self._ends(output, qhat)
-        return low <= truth <= high
+        value: float = truth
+        return low <= value <= high
 
     def size(self, output: bytes, region: Any) -> float:
-        return 0.0 if region is None else math.inf if None in region else float(region[1] - region[0])
+        if region is None:
+            return 0.0
+        ends: list[float | None] = region
+        low, high = ends[0], ends[1]
+        return math.inf if low is None or high is None else high - low
 
     def signals(self, output: bytes) -> tuple[float, int]:
         low, high, _ = self.band(output)
@@ -55,49 +76,47 @@ class Interval(Score):
 class Residual(Interval):
     """|label - prediction| (Papadopoulos et al. 2002)."""
 
-    name = "residual"
-    needs = ("prediction",)
-
-    def read(self, id: str, event: Event) -> bytes:
-        return _ONE.pack(number(self.take(event, "prediction"), "prediction"))
+    name: ClassVar[str] = "residual"
+    rank: ClassVar[int] = 22
+    needs: ClassVar[tuple[str, ...]] = ("prediction",)
 
     def band(self, output: bytes) -> tuple[float, float, float]:
-        (point,) = _ONE.unpack(output)
+        point = read_f64_le(output, 0)
         return point, point, 1.0
 
 
 class Scaled(Interval):
     """The residual in units of the model's own `sigma`, so that intervals are wide where the model is unsure."""
 
-    name = "scaled"
-    needs = ("prediction", "sigma")
+    name: ClassVar[str] = "scaled"
+    rank: ClassVar[int] = 21
+    needs: ClassVar[tuple[str, ...]] = ("prediction", "sigma")
 
-    def read(self, id: str, event: Event) -> bytes:
-        point, sigma = (number(self.take(event, field), field) for field in self.needs)
-        if sigma < 1 / limits.MAGNITUDE:
+    def read(self, id: str, fields: Fields) -> bytes:
+        output = self.pack(fields, self.needs)
+        if (sigma := read_f64_le(output, 8)) < 1 / limits.MAGNITUDE:
             raise Rejected(Reason.BAD_OUTPUT, f"sigma must be more than 0, not {sigma}")
-        return _TWO.pack(point, sigma)
+        return output
 
     def band(self, output: bytes) -> tuple[float, float, float]:
-        point, sigma = _TWO.unpack(output)
-        return point, point, sigma
+        point = read_f64_le(output, 0)
+        return point, point, read_f64_le(output, 8)
 
 
 class Cqr(Interval):
     """Conformalised quantile regression (Romano, Patterson and Candes 2019). Quantiles that cross are swapped."""
 
-    name = "cqr"
-    needs = ("lower", "upper")
+    name: ClassVar[str] = "cqr"
+    rank: ClassVar[int] = 20
+    needs: ClassVar[tuple[str, ...]] = ("lower", "upper")
 
-    def read(self, id: str, event: Event) -> bytes:
-        side = self.config.side
-        fields = self.needs if side == "both" or self.suits(event) else (side, side)
-        return _TWO.pack(*(number(self.take(event, field), field) for field in fields))
+    def read(self, id: str, fields: Fields) -> bytes:
+        both = (self.below and self.above) or self.suits(fields)
+        return self.pack(fields, self.needs if both else (self.config.side, self.config.side))
 
     def band(self, output: bytes) -> tuple[float, float, float]:
-        low, high = sorted(_TWO.unpack(output))
-        return low, high, 1.0
+        lower, upper = read_f64_le(output, 0), read_f64_le(output, 8)
+        return min(lower, upper), max(lower, upper), 1.0
 
     def crossed(self, output: bytes) -> bool:
-        lower, upper = _TWO.unpack(output)
-        return bool(lower > upper)
+        return read_f64_le(output, 0) > read_f64_le(output, 8)

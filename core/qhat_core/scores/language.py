@@ -1,16 +1,20 @@
 """Scores for a language model: how many sampled answers to return, and which claims to keep."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
 
 from qhat_core import limits
+from qhat_core.classes import Classes
+from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected, show
-from qhat_core.scores.base import Event, Kind, Score
+from qhat_core.events import Fields
+from qhat_core.scores.base import Score
 from qhat_core.values import name, number
 
+_NONE_CORRECT, _ALL_TRUE = 1e9, -1.0  # scores
 _encode = msgspec.msgpack.Encoder().encode
 _texts = msgspec.msgpack.Decoder(list[str]).decode
 _claims = msgspec.msgpack.Decoder(list[tuple[str, float]]).decode
@@ -44,13 +48,18 @@ def _fold(text: str) -> str:
 class Answers(Score):
     """The rank of the first correct answer among those sampled, best first."""
 
-    name = "answers"
-    needs = ("answers",)
-    kind = Kind("answers", discrete=True, ceiling=float(limits.PARTS))
-    _NONE_CORRECT = 1e9
+    name: ClassVar[str] = "answers"
+    rank: ClassVar[int] = 40
+    needs: ClassVar[tuple[str, ...]] = ("answers",)
+    region_name: ClassVar[str] = "answers"
+    discrete: ClassVar[bool] = True
 
-    def read(self, id: str, event: Event) -> bytes:
-        answers = _listed(self.take(event, "answers"), "answers")
+    def __init__(self, config: ModelConfig, classes: Classes) -> None:
+        super().__init__(config, classes)
+        self.ceiling = float(limits.PARTS)
+
+    def read(self, id: str, fields: Fields) -> bytes:
+        answers = _listed(self.take(fields, "answers"), "answers")
         return _encode([_text(each, "each of answers", Reason.BAD_OUTPUT) for each in answers])
 
     def truth(self, output: bytes, label: Any) -> list[bool]:
@@ -66,8 +75,8 @@ class Answers(Score):
         correct = {_fold(_text(each, "label", Reason.BAD_LABEL)) for each in given}
         return [_fold(answer) in correct for answer in answers]
 
-    def score(self, output: bytes, truth: list[bool]) -> float:
-        return truth.index(True) + 1.0 if any(truth) else self._NONE_CORRECT
+    def score(self, output: bytes, truth: Any) -> float:
+        return float(truth.index(True) + 1) if any(truth) else _NONE_CORRECT
 
     def region(self, output: bytes, qhat: float) -> list[str]:
         return _texts(output)[: math.floor(min(qhat, self.ceiling))]
@@ -80,13 +89,14 @@ class Answers(Score):
 class Claims(Score):
     """The confidence of the most confident false claim (Mohri and Hashimoto 2024). Claims above qhat are kept."""
 
-    name = "claims"
-    needs = ("claims",)
-    kind = Kind("claims", discrete=True)
-    _ALL_TRUE = -1.0
+    name: ClassVar[str] = "claims"
+    rank: ClassVar[int] = 41
+    needs: ClassVar[tuple[str, ...]] = ("claims",)
+    region_name: ClassVar[str] = "claims"
+    discrete: ClassVar[bool] = True
 
-    def read(self, id: str, event: Event) -> bytes:
-        given = self.take(event, "claims")
+    def read(self, id: str, fields: Fields) -> bytes:
+        given = self.take(fields, "claims")
         if isinstance(given, dict):
             given = [{"text": text, "confidence": confidence} for text, confidence in given.items()]
         claims = []
@@ -110,9 +120,9 @@ class Claims(Score):
             [label.get(text) for text, _ in claims] if isinstance(label, dict) else label, len(claims), "claims"
         )
 
-    def score(self, output: bytes, truth: list[bool]) -> float:
-        false = (confidence for (_, confidence), true in zip(_claims(output), truth, strict=True) if not true)
-        return max(false, default=self._ALL_TRUE)
+    def score(self, output: bytes, truth: Any) -> float:
+        false = [confidence for (_, confidence), true in zip(_claims(output), truth, strict=True) if not true]
+        return max(false, default=_ALL_TRUE)
 
     def region(self, output: bytes, qhat: float) -> list[str]:
         return [text for text, confidence in _claims(output) if confidence > qhat]

@@ -1,166 +1,108 @@
 """Prediction sets for a classifier that picks one class."""
 
-from array import array
-from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any
+from typing import Any, ClassVar, Final
 
 import numpy as np
-from numpy.typing import NDArray
+from librt.strings import read_u32_be
+from librt.vecs import vec
+from mypy_extensions import mypyc_attr
 
 from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.config import ModelConfig
 from qhat_core.errors import Reason, Rejected
-from qhat_core.scores import floats, vectors
-from qhat_core.scores.base import Event, Kind, Score
+from qhat_core.events import Fields
+from qhat_core.scores import vectors
+from qhat_core.scores.base import Score
+from qhat_core.scores.vectors import Offered
 from qhat_core.values import name, number
 
-_MOST_SUM = 1.2  # above any sum of rounded probabilities that is accepted
-_FEW = 16  # classes in a set, up to which it is quicker to sort each in as it is found
+_MOST_SUM: Final = 1.2  # above any sum of rounded probabilities that is accepted
+# Per rank. Without it, classes of probability 0 would tie with the last class before them, and all join its sets.
+_TIE_BREAK: Final = 1e-13
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class ClassScore(Score):
-    """A score for each class that the model offered. A class's `place` is its position among those."""
+    """A subclass gives `of_probs`, and `ceiling` if its scores can pass 1."""
 
-    needs = ("probs", "logits", "probability")
-    kind = Kind("set", discrete=True, classifier=True, ceiling=1.0)
-    settings = tuple[str, ...](["temperature"])
+    needs: ClassVar[tuple[str, ...]] = ("probs", "logits", "probability")
+    settings: ClassVar[tuple[str, ...]] = ("temperature",)
+    region_name: ClassVar[str] = "set"
+    discrete: ClassVar[bool] = True
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
+        self.ceiling = 1.0
+        self.prefix = 0  # bytes of an output before its probabilities
         self._packer = vectors.Packer(classes, config.classes, add_up=True)
-        self._temperature = config.temperature
+        self._temperature = float(config.temperature)
+
+    def of_probs(self, probs: vec[float], output: bytes) -> vec[float]:
+        """The score of each class offered, from their probabilities."""
+        raise NotImplementedError
 
     @classmethod
-    def suits(cls, event: Event) -> bool:
-        return any(event.get(field) is not None for field in cls.needs)
+    def suits(cls, fields: Fields) -> bool:
+        return any(fields.get(field) is not None for field in cls.needs)
 
-    def read(self, id: str, event: Event) -> bytes:
-        if (given := event.get("probs")) is None:
-            if event.get("logits") is not None:
-                names, logits = vectors.split(event["logits"], "logits")
+    def read(self, id: str, fields: Fields) -> bytes:
+        if (given := fields.get("probs")) is None:
+            if fields.get("logits") is not None:
+                names, logits = vectors.split(fields["logits"], "logits")
                 if len(logits) == 1:
                     raise Rejected(Reason.BAD_OUTPUT, "logits needs a value for each class; for one, send probability")
-                return self._packer.pack(names, vectors.softmax(np.array(logits, float)).tolist())
-            if "probability" in event:
-                positive = number(event["probability"], "probability")
+                return self._packer.pack(names, vectors.softmax(np.asarray(logits)))
+            if "probability" in fields:
+                positive = number(fields["probability"], "probability")
                 if not 0 <= positive <= 1:
                     raise Rejected(Reason.BAD_OUTPUT, f"probability must lie between 0 and 1, not {positive}")
-                return self._packer.pack(None, [1 - positive, positive])
-            given = self.take(event, "probs")  # null, or absent: either is refused
+                return self._packer.pack(None, vec[float]([1 - positive, positive]))
+            given = self.take(fields, "probs")  # null, or absent: either is refused
         names, values = vectors.split(given, "probs")
         vectors.check_distribution(values, partial=names is not None)
         return self._packer.pack(names, values)
 
-    def vector(self, output: bytes) -> tuple[Sequence[int], Sequence[float]]:
-        """The numbers of the classes offered, and their probabilities as given."""
-        return vectors.unpack(output)
+    def offered(self, output: bytes) -> Offered:
+        return self._packer.unpack(output, self.prefix)
 
-    def tempered(self, probs: Sequence[float]) -> Sequence[float]:
-        if self._temperature == 1:
-            return probs
-        return vectors.softmax(vectors.logarithms(probs) / self._temperature).tolist()  # type: ignore[no-any-return]
+    def scores(self, output: bytes) -> vec[float]:
+        probs = self.offered(output).probs
+        if self._temperature != 1:
+            probs = vectors.softmax(vectors.logarithms(probs) / self._temperature)
+        return self.of_probs(probs, output)
 
-    def scores(self, output: bytes) -> Sequence[float]:
-        """By place."""
-        raise NotImplementedError
-
-    def truth(self, output: bytes, label: Any) -> int | None:
+    def truth(self, output: bytes, label: Any) -> Any:
+        """The number of its class."""
         found = self.classes.exact.get(label) if type(label) is str or type(label) is int else None
         return self.classes.find(name(label, "label", Reason.BAD_LABEL)) if found is None else found
 
-    def place(self, output: bytes, truth: int | None) -> int | None:
-        numbers = self.vector(output)[0]
-        return numbers.index(truth) if truth is not None and truth in numbers else None
+    def place(self, output: bytes, truth: Any) -> int:
+        return -1 if truth is None else self.offered(output).place(truth)
 
-    def score(self, output: bytes, truth: int | None) -> float:
-        return self.judge(output, truth, 0.0)[0]
-
-    def names(self, output: bytes, places: list[int]) -> list[str]:
-        """The classes at these places, likeliest first."""
-        numbers, probs = self.vector(output)
-        return [self.classes.names[numbers[i]] for i in sorted(places, key=probs.__getitem__, reverse=True)]
-
-    def kept(self, output: bytes, qhat: float) -> list[int]:
-        return [place for place, score in enumerate(self.scores(output)) if score <= qhat]
-
-    def region(self, output: bytes, qhat: float) -> list[str]:
-        return self.names(output, self.kept(output, qhat))
-
-    def covers(self, output: bytes, truth: int | None, qhat: float) -> bool:
-        return self.place(output, truth) is not None and self.score(output, truth) <= qhat
-
-    def judge(self, output: bytes, truth: int | None, qhat: float) -> tuple[float, bool]:
+    def score(self, output: bytes, truth: Any) -> float:
         place = self.place(output, truth)
-        score = self.ceiling + vectors.LEFT_OUT if place is None else self.scores(output)[place]
-        return score, place is not None and score <= qhat
+        return self.ceiling + vectors.LEFT_OUT if place < 0 else self.scores(output)[place]
+
+    def region(self, output: bytes, qhat: float) -> Any:
+        offered = self.offered(output)
+        return offered.names(self.classes, offered.within(self.scores(output), qhat))
 
     def signals(self, output: bytes) -> tuple[float, int]:
-        numbers, probs = self.vector(output)
-        confidence = max(probs)
-        return confidence, numbers[probs.index(confidence)]
+        offered = self.offered(output)
+        top = offered.top()
+        return offered.probs[top], int(offered.number(top))
 
 
 class Lac(ClassScore):
     """1 - p(true class), which gives the smallest sets on average (Sadinle, Lei and Wasserman 2019)."""
 
-    name = "lac"
+    name: ClassVar[str] = "lac"
+    rank: ClassVar[int] = 10
 
-    def __init__(self, config: ModelConfig, classes: Classes) -> None:
-        super().__init__(config, classes)
-        self._kept = array("i", [0] * _FEW)  # for `region` to work in
-
-    def scores(self, output: bytes) -> list[float]:
-        return [1 - p if p > 0 else 1.0 for p in self.tempered(vectors.unpack(output)[1])]
-
-    def read_many(self, probs: NDArray[Any]) -> list[bytes] | None:
-        return self._packer.pack_many(probs)
-
-    def region(self, output: bytes, qhat: float) -> list[str]:
-        if self._temperature != 1 or not (width := vectors.width(output)):
-            return ClassScore.region(self, output, qhat)
-        count = 0
-        for place in range(len(output) // width):
-            p = floats.at(output, width, place)
-            if 1.0 - p <= qhat or qhat >= 1.0:
-                if count == _FEW:
-                    return self._many(output, width, qhat)
-                at = count
-                while at and floats.at(output, width, self._kept[at - 1]) < p:
-                    self._kept[at] = self._kept[at - 1]
-                    at -= 1
-                self._kept[at] = place
-                count += 1
-        names = [""] * count
-        for at in range(count):
-            names[at] = self.classes.names[self._kept[at]]
-        return names
-
-    def _many(self, output: bytes, width: int, qhat: float) -> list[str]:
-        places = [
-            place
-            for place in range(len(output) // width)
-            if 1.0 - floats.at(output, width, place) <= qhat or qhat >= 1.0
-        ]
-        return self.names(output, places)
-
-    def signals(self, output: bytes) -> tuple[float, int]:
-        if not (width := vectors.width(output)):
-            return ClassScore.signals(self, output)
-        confidence, top = -1.0, 0
-        for place in range(len(output) // width):
-            p = floats.at(output, width, place)
-            top = place if p > confidence else top
-            confidence = max(confidence, p)
-        return confidence, top
-
-    def judge(self, output: bytes, truth: int | None, qhat: float) -> tuple[float, bool]:
-        width = vectors.width(output)
-        if self._temperature != 1 or not width or truth is None or (place := truth) >= len(output) // width:
-            return ClassScore.judge(self, output, truth, qhat)
-        score = min(1.0, 1.0 - floats.at(output, width, place))
-        return score, score <= qhat
+    def of_probs(self, probs: vec[float], output: bytes) -> vec[float]:
+        return vectors.complement(probs)
 
 
 class Aps(ClassScore):
@@ -169,39 +111,36 @@ class Aps(ClassScore):
     The share is drawn from the event's id, and is kept in the first 8 bytes of the output.
     """
 
-    name = "aps"
-    settings = tuple[str, ...]([*ClassScore.settings, "randomise", "seed"])
-    # Per rank. Without it, classes of probability 0 would tie with the last class before them, and all join its sets.
-    _TIE_BREAK = 1e-13
+    name: ClassVar[str] = "aps"
+    rank: ClassVar[int] = 11
+    settings: ClassVar[tuple[str, ...]] = ("temperature", "randomise", "seed")
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
-        self.ceiling = _MOST_SUM + float(self.penalties(limits.CLASSES))
+        self._seed, self._randomise, self.prefix = f"{config.seed}:", config.randomise, 8
+        self._cost, self._free = float(config.raps_penalty) if self.name == "raps" else 0.0, config.raps_free
+        self.ceiling = _MOST_SUM + self._penalty(limits.CLASSES)
 
-    def read(self, id: str, event: Event) -> bytes:
-        return blake2b(f"{self.config.seed}:{id}".encode(), digest_size=8).digest() + super().read(id, event)
+    def read(self, id: str, fields: Fields) -> bytes:
+        return blake2b((self._seed + id).encode(), digest_size=8).digest() + super().read(id, fields)
 
-    def vector(self, output: bytes) -> tuple[Sequence[int], Sequence[float]]:
-        return vectors.unpack(output[8:])
+    def _penalty(self, rank: int) -> float:
+        return _TIE_BREAK * rank + self._cost * max(rank + 1 - self._free, 0)
 
-    def penalties(self, ranks: Any) -> Any:
-        """By rank, counting from 0."""
-        return self._TIE_BREAK * ranks
-
-    def scores(self, output: bytes) -> list[float]:
-        probs = np.maximum(self.tempered(self.vector(output)[1]), 0, dtype=float)
-        left_out = int.from_bytes(output[:8]) / 2**64 if self.config.randomise else 0.0
-        order = (-probs).argsort(kind="stable")
-        ranked, scores = probs[order], np.empty(len(probs))
-        scores[order] = ranked.cumsum() - left_out * ranked + self.penalties(np.arange(len(probs)))
-        return scores.tolist()
+    def of_probs(self, probs: vec[float], output: bytes) -> vec[float]:
+        drawn = float(read_u32_be(output, 0)) / 2**32 + float(read_u32_be(output, 4)) / 2.0**64
+        left_out, scores, mass, rank = drawn if self._randomise else 0.0, vectors.zeros(len(probs)), 0.0, 0
+        for place in vectors.likeliest_first(probs, self.offered(output).places()):
+            p = max(probs[place], 0.0)
+            mass += p
+            scores[place] = mass - left_out * p + self._penalty(rank)
+            rank += 1  # noqa: SIM113
+        return scores
 
 
 class Raps(Aps):
     """APS with a penalty for each rank past the first few, against long tails (Angelopoulos et al. 2021)."""
 
-    name = "raps"
-    settings = (*Aps.settings, "raps_penalty", "raps_free")
-
-    def penalties(self, ranks: Any) -> Any:
-        return super().penalties(ranks) + self.config.raps_penalty * np.maximum(ranks + 1 - self.config.raps_free, 0)
+    name: ClassVar[str] = "raps"
+    rank: ClassVar[int] = 12
+    settings: ClassVar[tuple[str, ...]] = (*Aps.settings, "raps_penalty", "raps_free")

@@ -1,48 +1,67 @@
-"""A number per class: reading it from a list or a map, checking it, and packing it."""
+"""A number per class: reading it from a list, an array or a map, checking it, and packing it."""
 
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Final
 
 import numpy as np
-from numpy.typing import NDArray
+from librt.strings import BytesWriter, read_f32_le, read_f64_le, read_u16_le, write_f32_le, write_f64_le
+from librt.vecs import append, vec
+from mypy_extensions import i64, mypyc_attr
 
 from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.errors import Reason, Rejected, show
-from qhat_core.scores import floats
 from qhat_core.values import name, number
 
-ROUND_OFF = 1e-4  # how far a single probability may lie outside 0..1
-_MAGNITUDE, _CLASSES = limits.MAGNITUDE, limits.CLASSES
-_SPARSE, _NARROW, _REST = 1, 2, 4
-LEFT_OUT = 0.001  # how far above every real score is that of a label which no set can hold
+ROUND_OFF: Final = 1e-4  # how far a single probability may lie outside 0..1
+LEFT_OUT: Final = 0.001  # how far above every real score is that of a label which no set can hold
+_SPARSE: Final = 1
+_NARROW: Final = 2
+_REST: Final = 4
+_FEW: Final = 40  # places, up to which sorting by insertion beats a call to numpy
+_VECTOR: Final[Any] = type(vec[float]())
 Names = tuple[Any, ...] | None  # the keys of a map; None for a list
 
 
-def split(given: Any, field: str) -> tuple[Names, list[float]]:
-    """The class names and the finite numbers of a map or list."""
+def zeros(count: i64) -> vec[float]:
+    return vec[float]([0.0] * count)
+
+
+def split(given: Any, field: str) -> tuple[Names, vec[float]]:
+    """The class names and the finite numbers of a map, a list or a row of an array."""
     names: Names = None
-    if type(given) is list:
-        values = given
-        if given and isinstance(given[0], dict):  # as Hugging Face pipelines give
-            names, values = _labelled(given, field)
-    elif isinstance(given, (dict, Mapping)):
-        names, values = tuple(given), list(given.values())
+    if type(given) is _VECTOR:
+        values: vec[float] = given
+    else:
+        names, values = _numbers(given, field)
+    if len(values) > limits.CLASSES:
+        raise Rejected(Reason.TOO_MANY_CLASSES, f"{field} has more than the limit of {limits.CLASSES:,} classes")
+    if not len(values):
+        raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
+    for value in values:
+        if not abs(value) <= limits.MAGNITUDE:
+            number(value, f"each of {field}")  # which says what is wrong
+    return names, values
+
+
+def _numbers(given: Any, field: str) -> tuple[Names, vec[float]]:
+    names: Names = None
+    if isinstance(given, list):
+        listed = given
+        if listed and isinstance(listed[0], dict):  # as Hugging Face pipelines give
+            names, listed = _labelled(given, field)
+    elif isinstance(given, dict | Mapping):
+        names, listed = tuple(given), list(given.values())
     elif isinstance(given, np.ndarray) and given.ndim and given.size == given.shape[-1]:
-        values = given.ravel().tolist()
-    elif isinstance(given, list | tuple):
-        values = list(given)
+        listed = given.ravel().tolist()
+    elif isinstance(given, tuple):
+        listed = list(given)
     elif hasattr(given, "index") and hasattr(given, "tolist"):  # a row of a data frame
-        names, values = class_names(given.index), given.tolist()
+        names, listed = class_names(given.index), given.tolist()
     else:
         raise Rejected(Reason.BAD_OUTPUT, f"{field} must be a list or a map of numbers, not {show(given)}")
-    if len(values) > _CLASSES:
-        raise Rejected(Reason.TOO_MANY_CLASSES, f"{field} has more than the limit of {limits.CLASSES:,} classes")
-    if not values:
-        raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
-    return names, values if _plain(values) else [number(value, f"each of {field}") for value in values]
+    return names, vec[float]([each if isinstance(each, float) else number(each, f"each of {field}") for each in listed])
 
 
 def class_names(headings: Iterable[Any]) -> Names:
@@ -54,52 +73,108 @@ def class_names(headings: Iterable[Any]) -> Names:
 def _labelled(given: list[Any], field: str) -> tuple[Names, list[Any]]:
     if not all(isinstance(each, dict) and isinstance(each.get("label"), str | int) for each in given):
         raise Rejected(Reason.BAD_OUTPUT, f"each of {field} must have a label and a score, not {show(given)}")
-    return tuple(each["label"] for each in given), [each.get("score") for each in given]
+    return tuple([each["label"] for each in given]), [each.get("score") for each in given]
 
 
-def _plain(values: list[Any]) -> bool:
+def total(values: vec[float]) -> float:
+    found = 0.0
     for value in values:
-        if type(value) is float:
-            real = value
-            if not abs(real) <= _MAGNITUDE:
-                return False
-        elif type(value) is not int or not 0 <= value <= 1:
-            return False
-    return True
+        found += value
+    return found
 
 
-def check_range(values: list[float]) -> None:
-    low, high = min(values), max(values)
+def complement(probs: vec[float]) -> vec[float]:
+    """1 - p, and no more than 1 where round-off has left p below 0."""
+    found = zeros(len(probs))
+    for place in range(len(probs)):
+        found[place] = min(1.0 - probs[place], 1.0)
+    return found
+
+
+def check_range(values: vec[float]) -> None:
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
     if low >= -ROUND_OFF and high <= 1 + ROUND_OFF:
         return
-    if low >= 0 and high <= 100 and abs(sum(values) - 100) <= 2:
-        raise Rejected(Reason.BAD_OUTPUT, f"probs {show(values)} look like percentages; divide them by 100")
-    raise Rejected(Reason.BAD_OUTPUT, f"probs {show(values)} look like logits; send those as logits, not as probs")
+    if low >= 0 and high <= 100 and abs(total(values) - 100) <= 2:
+        raise Rejected(Reason.BAD_OUTPUT, f"probs {show(list(values))} look like percentages; divide them by 100")
+    raise Rejected(
+        Reason.BAD_OUTPUT, f"probs {show(list(values))} look like logits; send those as logits, not as probs"
+    )
 
 
-def check_distribution(values: list[float], partial: bool) -> None:
+def check_distribution(values: vec[float], partial: bool) -> None:
     """Allow for rounding to two decimals. A `partial` map may leave classes out, as a top five does."""
-    total = least = 0.0
-    for value in values:
-        total, least = total + value, min(least, value)
-    if abs(total - 1) < ROUND_OFF and least >= 0.0:
-        return
     check_range(values)
-    slack = min(0.1, 0.01 + 0.005 * len(values))
-    if total > 1 + slack or total <= 0 or (total < 1 - slack and not partial):
+    whole, slack = total(values), min(0.1, 0.01 + 0.005 * float(len(values)))
+    if whole > 1 + slack or whole <= 0 or (whole < 1 - slack and not partial):
         raise Rejected(
             Reason.BAD_OUTPUT,
-            f"probs must add up to 1 unless the score is multilabel, but {show(values)} add up to {total:.4g}",
+            f"probs must add up to 1 unless the score is multilabel, but {show(list(values))} add up to {whole:.4g}",
         )
 
 
-def softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    weights: NDArray[np.float64] = np.exp(logits - logits.max())
-    return weights / float(weights.sum())
+def softmax(logits: Any) -> vec[float]:
+    weights = np.exp(logits - logits.max())
+    return vec[float](weights / float(weights.sum()))
 
 
-def logarithms(probs: Sequence[float]) -> NDArray[np.float64]:
-    return np.log(np.maximum(probs, 1e-300, dtype=float))
+def logarithms(probs: vec[float]) -> Any:
+    return np.log(np.maximum(np.asarray(probs), 1e-300))
+
+
+def likeliest_first(probs: vec[float], places: vec[i64]) -> vec[i64]:
+    """Among equals, the first place stays first. The given vector may be changed."""
+    if len(places) > _FEW:
+        chosen = np.asarray(places)
+        return vec[i64](chosen[np.argsort(-np.asarray(probs)[chosen], kind="stable")])
+    for index in range(1, len(places)):
+        place, at = places[index], index
+        while at and probs[places[at - 1]] < probs[place]:
+            places[at] = places[at - 1]
+            at -= 1
+        places[at] = place
+    return places
+
+
+@mypyc_attr(acyclic=True)
+class Offered:
+    """The classes of one output, with their probabilities. A class's `place` is its position among those."""
+
+    def __init__(self, probs: vec[float], numbers: list[int] | None) -> None:
+        self.probs: Final = probs
+        self._numbers: Final = numbers  # ascending; None if they are the model's first classes
+
+    def number(self, place: i64) -> i64:
+        return place if self._numbers is None else self._numbers[place]
+
+    def place(self, number: i64) -> i64:
+        """-1 if the class was not offered."""
+        if self._numbers is None:
+            return number if number < len(self.probs) else -1
+        return self._numbers.index(number) if number in self._numbers else -1
+
+    def places(self) -> vec[i64]:
+        return vec[i64]([place for place in range(len(self.probs))])  # noqa: C416 (compiled, this makes no list)
+
+    def top(self) -> i64:
+        best: i64 = 0
+        for place in range(len(self.probs)):
+            if self.probs[place] > self.probs[best]:
+                best = place
+        return best
+
+    def within(self, scores: vec[float], qhat: float) -> vec[i64]:
+        places = vec[i64](capacity=len(scores))
+        for place in range(len(scores)):
+            if scores[place] <= qhat:
+                places = append(places, place)
+        return places
+
+    def names(self, classes: Classes, places: vec[i64]) -> list[str]:
+        """The classes at these places, likeliest first."""
+        return [classes.names[self.number(place)] for place in likeliest_first(self.probs, places)]
 
 
 class Packer:
@@ -113,35 +188,34 @@ class Packer:
     """
 
     def __init__(self, classes: Classes, listed: tuple[str, ...], add_up: bool) -> None:
-        self._add_up = add_up
-        self._rest = 0  # how many classes the last event left out
-        self._classes = classes
+        self._classes, self._add_up = classes, add_up
         self._listed, self._listed_names = listed, frozenset(listed)
-        self._count = max((classes.index[name] + 1 for name in listed), default=0)
-        self._shape: Names | int = None  # the last event's keys or length, which the next most likely shares
-        self._order: list[int] | None = None
-        self._width, self._tail = 8, b""
+        self._count = max([classes.index[name] + 1 for name in listed], default=0)
+        # How the last event was laid out, which the next most likely shares.
+        self._names: Names = None
+        self._order = vec[i64]()
+        self._rest, self._narrow, self._tail = 0, False, b""
+        # The last output that was unpacked, which is asked for several times in a row.
+        self._output, self._offered = b"", Offered(vec[float](), None)
 
-    def pack(self, names: Names, values: list[float]) -> bytes:
-        shape = len(values) if names is None else names
-        if shape != self._shape:
+    def pack(self, names: Names, values: vec[float]) -> bytes:
+        if len(values) != len(self._order) or (names is not self._names and names != self._names):
             self._lay_out(self._list_names(len(values)) if names is None else self._map_names(names))
-            self._shape = shape
-        if self._order is not None:
-            values = [values[i] for i in self._order]
+            self._names = names
+        packed, given = BytesWriter(), 0.0
+        for place in self._order:
+            self._write(packed, values[place])
+            given += values[place]
         if self._rest:
-            values = [*values, max(0.0, 1 - sum(values)) / self._rest if self._add_up else 0.0]
-        return floats.pack(values, self._width, self._tail)
+            self._write(packed, max(0.0, 1 - given) / self._rest if self._add_up else 0.0)
+        packed.write(self._tail)
+        return packed.getvalue()
 
-    def pack_many(self, probs: NDArray[Any]) -> list[bytes] | None:
-        """The rows, if they are as long as the last list and are plainly distributions."""
-        if probs.ndim != 2 or probs.dtype.char not in "efd" or probs.shape[1] != self._shape or self._order is not None:
-            return None
-        if not (probs.min(initial=0) >= 0 and (abs(np.einsum("ij->i", probs, dtype=float) - 1) < ROUND_OFF / 2).all()):
-            return None
-        rows = np.empty(len(probs), [("values", f"<f{self._width}", probs.shape[1]), ("tail", f"V{len(self._tail)}")])
-        rows["values"], rows["tail"] = probs, self._tail
-        return rows.view(f"V{rows.itemsize}").tolist()  # type: ignore[no-any-return]
+    def _write(self, packed: BytesWriter, value: float) -> None:
+        if self._narrow:
+            write_f32_le(packed, value)
+        else:
+            write_f64_le(packed, value)
 
     def _list_names(self, count: int) -> Sequence[str]:
         names = self._listed or [str(i) for i in range(count)]
@@ -164,33 +238,33 @@ class Packer:
 
     def _lay_out(self, names: Sequence[str]) -> None:
         numbers = [self._classes.index[name] for name in names]
-        order = sorted(range(len(names)), key=numbers.__getitem__)
-        self._order = None if order == list(range(len(names))) else order
-        flags = _NARROW * (len(names) > 100) | _SPARSE * (max(numbers) >= len(names))
-        self._rest = 0
+        self._order, self._narrow = vec[i64](np.argsort(numbers)), len(names) > 100
+        flags, self._rest = _NARROW * self._narrow | _SPARSE * (max(numbers) >= len(names)), 0
         if len(names) < len(self._listed) and self._listed_names.issuperset(names):
             self._rest, flags = self._count - len(names), flags | _SPARSE | _REST
             numbers.append(self._count)
-        self._width = 4 if flags & _NARROW else 8
-        self._tail = (array("H", sorted(numbers)).tobytes() if flags & _SPARSE else b"") + bytes([flags])
+        self._tail = (np.array(sorted(numbers), "<u2").tobytes() if flags & _SPARSE else b"") + bytes([flags])
+
+    def unpack(self, output: bytes, start: i64 = 0) -> Offered:
+        """Of bytes that hold a packed vector from `start` on."""
+        if output is not self._output:
+            self._output, self._offered = output, _unpack(output, start)
+        return self._offered
 
 
-def width(output: bytes) -> int:
-    """The bytes of each value, if they are those of the first classes, and otherwise 0."""
-    return 0 if output[-1] & _SPARSE else 4 if output[-1] & _NARROW else 8
-
-
-def unpack(output: bytes) -> tuple[Sequence[int], Sequence[float]]:
-    """The class numbers, ascending, and their values."""
-    code: Literal["f", "d"] = "f" if output[-1] & _NARROW else "d"
-    if each := width(output):
-        return range(len(output) // each), array(code, output[:-1])
-    each = array(code).itemsize
-    end = len(output) // (each + 2) * each
-    numbers, values = array("H", output[end:-1]), array(code, output[:end])
-    if not output[-1] & _REST:
-        return numbers, values
-    whole = array(code, [values.pop()]) * numbers.pop()
-    for place in range(len(numbers)):
-        whole[numbers[place]] = values[place]
-    return range(len(whole)), whole
+def _unpack(output: bytes, start: i64) -> Offered:
+    flags = output[len(output) - 1]
+    width: i64 = 4 if flags & _NARROW else 8
+    values = zeros((len(output) - start) // (width + 2 if flags & _SPARSE else width))
+    for place in range(len(values)):
+        at = start + width * place
+        values[place] = read_f32_le(output, at) if width == 4 else read_f64_le(output, at)
+    if not flags & _SPARSE:
+        return Offered(values, None)
+    numbers = [int(read_u16_le(output, start + width * len(values) + 2 * place)) for place in range(len(values))]
+    if not flags & _REST:
+        return Offered(values, numbers)
+    whole = vec[float]([values[len(values) - 1]] * numbers.pop())
+    for index in range(len(numbers)):
+        whole[numbers[index]] = values[index]
+    return Offered(whole, None)

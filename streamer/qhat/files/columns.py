@@ -14,11 +14,11 @@ import jiter
 from qhat.files.numbers import Numbers
 from qhat.files.strays import is_statistic, strays
 from qhat.reading.mapping import Cells, Mapper
-from qhat.reading.paths import Fields
 from qhat_core import limits
+from qhat_core.catalogue import EVENT_FIELDS, OUTPUT_FIELDS
 from qhat_core.classes import Classes
 from qhat_core.errors import Reason, Rejected, SetupError, show
-from qhat_core.scores import EVENT_FIELDS, OUTPUT_FIELDS
+from qhat_core.events import Fields
 
 log = logging.getLogger("qhat")
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")

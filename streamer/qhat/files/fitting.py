@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from qhat.options import MappingOptions
 from qhat.reading.mapping import Mapper
 from qhat.reading.paths import names_in
-from qhat.settings import Settings
-from qhat_core.scores import OUTPUT_FIELDS
+from qhat.settings.loading import Settings
+from qhat.settings.options import MappingOptions
+from qhat_core.catalogue import OUTPUT_FIELDS
 
 
 class Fitting:
@@ -16,7 +16,7 @@ class Fitting:
 
     def __init__(self, settings: Settings, optional: bool) -> None:
         self.options, self.optional = settings.get(MappingOptions), optional
-        self._models = settings.model_configs()
+        self._models = settings.engine()
 
     def names(self) -> set[str]:
         """All that the mapping may look for among a table's headings."""

@@ -13,14 +13,15 @@ from typing import Any
 
 import jiter
 
-from qhat.decode import decode
 from qhat.files import parquet, records, table
 from qhat.files.arrival import Row
 from qhat.files.columns import Columns
 from qhat.files.fitting import Fitting
-from qhat.options import FileOptions
+from qhat.reading.decode import decode
 from qhat.reading.mapping import Mapper
-from qhat.settings import Settings
+from qhat.reading.rows import pairs as row_pairs
+from qhat.settings.loading import Settings
+from qhat.settings.options import FileOptions
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError
 
@@ -59,7 +60,7 @@ class Source(ExitStack):
                 pairs = (
                     [value]
                     if isinstance(value, Rejected)
-                    else mapper.pairs(value, {"_index": index}, predictions, labels)
+                    else row_pairs(mapper, value, {"_index": index}, predictions, labels)
                 )
             except Rejected as error:
                 pairs = [error]

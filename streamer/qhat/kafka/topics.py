@@ -1,13 +1,13 @@
 """The names of qhat's topics, and making sure that they exist."""
 
 import re
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from qhat.kafka.client import MESSAGE_BYTES, QUICK, BrokerError, Client, Topic
-from qhat.options import TopicOptions
+from qhat.kafka.clients.interface import MESSAGE_BYTES, QUICK, BrokerError, Client, Topic
+from qhat.settings.options import TopicOptions
 from qhat_core.config import require
 
 T = TypeVar("T")
@@ -26,16 +26,14 @@ def describe(client: Client, name: str) -> Topic:
     return topic
 
 
-def _patiently(ask: Callable[[], T]) -> T:
+def _patiently(client: Client, ask: Callable[[], T]) -> T:
     """Each broker learns of a new topic in its own time, so one can deny what another has just confirmed."""
-    deadline = time.monotonic() + QUICK
-    while True:
-        try:
+    deadline = client.clock.monotonic() + QUICK
+    while client.clock.monotonic() < deadline:
+        with suppress(BrokerError):
             return ask()
-        except BrokerError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+        client.clock.sleep(0.1)
+    return ask()
 
 
 class Topics:
@@ -90,7 +88,7 @@ class Topics:
         for name, (partitions, config) in self.own.items():
             if name not in found:
                 client.create(name, partitions, config)
-                found[name] = _patiently(partial(describe, client, name))
+                found[name] = _patiently(client, partial(describe, client, name))
             if name == self.state:
                 self.check_shards(found[name].partitions)
             require(
@@ -98,7 +96,7 @@ class Topics:
                 f"topic {name} needs {partitions} partitions; delete it, and qhat will make it again",
             )
         require(
-            _patiently(lambda: client.config(self.state))["cleanup.policy"] == "compact",
+            _patiently(client, lambda: client.config(self.state))["cleanup.policy"] == "compact",
             f"topic {self.state} must have cleanup.policy=compact, or Kafka would delete live state",
         )
 

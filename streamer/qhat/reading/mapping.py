@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct
-
-from qhat.decode import has_output, parts
-from qhat.options import MappingOptions
-from qhat.reading.paths import Fields, Paths
+from qhat.reading.decode import has_output
+from qhat.reading.pair import Pair
+from qhat.reading.paths import Paths
 from qhat.reading.presets import PRESETS
 from qhat.reading.tensors import Expected
 from qhat.reading.unset import Sparse, as_sent
-from qhat.settings import ModelConfigs, refuse_unknown
+from qhat.settings.loading import refuse_unknown
+from qhat.settings.options import MappingOptions
 from qhat_core import limits
+from qhat_core.catalogue import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
 from qhat_core.classes import Classes
-from qhat_core.config import require
+from qhat_core.config import EngineConfig, require
 from qhat_core.errors import Reason, Rejected, show
-from qhat_core.scores import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
+from qhat_core.events import Fields
 from qhat_core.values import name
 
 log = logging.getLogger("qhat")
@@ -39,17 +39,6 @@ _IN_ANSWERS = EVENT_FIELDS - {"group"} - OUTPUT_FIELDS | {
     "p_values",
     "warming_up",
 }
-
-
-class Pair(Struct, array_like=True, gc=False):
-    """What one row holds: a prediction, a label or both. Times are as they were written."""
-
-    prediction: Fields | None
-    label: Fields | None
-    predicted_at: Any = None
-    labelled_at: Any = None
-    kept: Fields | None = None  # to pass through to the answer
-    label_origin: str | None = None  # where the label stands, if it was brought from another file
 
 
 class Cells(dict[str, Any]):
@@ -126,7 +115,7 @@ def _context(row: Any, about: Fields) -> Fields:
 
 
 class Mapper:
-    def __init__(self, options: MappingOptions, models: ModelConfigs) -> None:
+    def __init__(self, options: MappingOptions, models: EngineConfig) -> None:
         self.models = models
         self._warned = False
         for field in options.keep_fields:
@@ -159,14 +148,8 @@ class Mapper:
             )
         return found
 
-    def pairs(self, value: Any, about: Fields, predictions: bool = True, labels: bool = True) -> list[Pair | Rejected]:
-        """The rows of a message. Empty if it was filtered out. The flags say what its source should carry.
-
-        Raises `Rejected` for the whole message; a row that is bad by itself comes back as its error.
-        """
-        if self.plain and type(value) is dict:
-            predicted, labelled = parts(value, predictions, labels)
-            return [Pair(value if predicted else None, value if labelled else None)]
+    def mapped(self, value: Any, about: Fields, predictions: bool, labels: bool) -> list[Pair | Rejected]:
+        """`rows.pairs`, for a message that is not simply one event."""
         about = {**about, "_value": value}
         rows: dict[tuple[int, int], list[Fields | None]] = {}
         if predictions:

@@ -7,8 +7,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from qhat_core.errors import Reason, Rejected, SetupError
-
-Fields = dict[str, Any]
+from qhat_core.events import Fields
 
 
 def names_in(path: str) -> set[str]:

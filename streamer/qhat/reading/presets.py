@@ -8,8 +8,8 @@ import base64
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from qhat.decode import decode
 from qhat.reading import tensors
+from qhat.reading.decode import decode
 from qhat.reading.tensors import Expected, Row, refuse
 from qhat_core.errors import Reason, Rejected
 

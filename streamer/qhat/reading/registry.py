@@ -9,10 +9,10 @@ from typing import Any
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
-from qhat.decode import decode
-from qhat.options import RegistryOptions
 from qhat.reading import avro, protobuf
-from qhat.secrets import secret
+from qhat.reading.decode import decode
+from qhat.settings.options import RegistryOptions
+from qhat.settings.secrets import secret
 from qhat_core.errors import Reason, Rejected, SetupError
 
 Reader = Callable[[bytes], Any]

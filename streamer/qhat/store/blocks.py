@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from qhat_core.entries import Entry
 from qhat_core.errors import SetupError
-from qhat_core.record import decoder, encode
-from qhat_core.state import VERSION, Key
+from qhat_core.state.parts import VERSION, Key, encode
 
 _PIECE = 512 * 1024  # so that a record fits Kafka's default limit
 _MAGIC = b"qhat"
@@ -47,7 +45,7 @@ class Block(Struct):
     cursors: dict[str, Cursor]
     log: Log
     parts: dict[Key, bytes | None]
-    entries: dict[str, Entry | None]
+    entries: dict[str, list[Any] | None]  # the rows of the join
 
 
 class Piece(NamedTuple):
@@ -58,7 +56,7 @@ class Piece(NamedTuple):
     data: bytes
 
 
-_decode = decoder(Block)
+_decode = msgspec.msgpack.Decoder(Block).decode
 
 
 def key(number: int) -> bytes:

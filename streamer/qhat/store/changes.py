@@ -1,20 +1,20 @@
-"""The entries that have changed since the last commit."""
+"""The rows that have changed since the last commit."""
 
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw
 
-from qhat_core.entries import Entry
-from qhat_core.record import encode
+from qhat_core.join.rows import JoinRow
+from qhat_core.state.parts import encode
 
-_RUN = 1000  # ids and values that are encoded together, while they are in the processor's cache
+_RUN: Final = 1000  # ids and values that are encoded together, while they are in the processor's cache
 
 
 class Changes:
     """A MessagePack map by id, where nil deletes. An id may come more than once, and then its last value counts."""
 
     def __init__(self) -> None:
-        self._open: dict[str, Entry] = {}  # likely to change again before the commit, so encoded last
+        self._open: dict[str, JoinRow] = {}  # likely to change again before the commit, so encoded last
         self._run: list[Any] = []
         self._encoded: list[bytes] = []
         self._count = 0  # of the pairs in the last two
@@ -22,9 +22,9 @@ class Changes:
     def __len__(self) -> int:
         return self._count + len(self._open)
 
-    def note(self, id: str, held: Entry | bytes | None) -> None:
-        """Bytes are an entry as it is stored."""
-        if isinstance(held, Entry):
+    def note(self, id: str, held: JoinRow | bytes | None) -> None:
+        """Bytes are a row as it is stored."""
+        if isinstance(held, JoinRow):
             self._open[id] = held
         else:
             self._open.pop(id, None)
@@ -47,8 +47,8 @@ class Changes:
 
     def take(self) -> Raw:
         """The map, which then starts again."""
-        for id, entry in self._open.items():
-            self._add(id, entry)
+        for id, row in self._open.items():
+            self._add(id, row.stored())
         self._encode()
         data = b"".join([b"\xdf", self._count.to_bytes(4), *self._encoded])
         self._open, self._encoded, self._count = {}, [], 0

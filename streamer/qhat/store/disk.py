@@ -1,24 +1,29 @@
-"""Entries on local disk, in LMDB."""
+"""Rows on local disk, in LMDB."""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from struct import Struct
+from typing import Any
 
 import lmdb
 from msgspec import Raw
 
 from qhat.store.index import Index
-from qhat_core.entries import Entry
 from qhat_core.errors import SetupError
-from qhat_core.record import decoder, encode
+from qhat_core.join.rows import JoinRow, restored_row
+from qhat_core.state.parts import decode, encode
 
 _FLUSH = 20_000  # changes between writes to the file; until then each can take a page of memory
 _place = Struct(">Q").pack
-_decode = decoder(tuple[str, Entry])
 
 DiskError = lmdb.Error
+
+
+def _decode(data: bytes) -> tuple[str, JoinRow]:
+    id, stored = decode(data)
+    return id, restored_row(stored)
 
 
 def cannot_write(error: Exception) -> str:
@@ -36,7 +41,7 @@ def check_folder(folder: str | None) -> None:
 
 
 class Disk:
-    """Entries by order, in a scratch file. Ids come in no order, so their index is in memory.
+    """Rows by order, in a scratch file. Ids come in no order, so their index is in memory.
 
     The file is unlinked as soon as it is open. So no later process can meet it stale, damaged or from another
     cluster, processes can share a folder, and the space comes back however the process ends.
@@ -55,52 +60,52 @@ class Disk:
         finally:
             os.close(handle)
             os.unlink(path)
-        self._txn = self._env.begin(write=True)
+        self._txn: Any = self._env.begin(write=True)
         self._index = Index()
         self._changes, self._last = 0, b""
 
     def count(self) -> int:
         return self._index.count
 
-    def get(self, id: str) -> Entry | None:
+    def get(self, id: str) -> JoinRow | None:
         for order in self._index.matches(id):
-            found, entry = _decode(self._txn.get(_place(order)) or b"")
+            found, row = _decode(self._txn.get(_place(order)))
             if found == id:
-                return entry
+                return row
         return None
 
-    def add(self, entries: list[tuple[str, int, Entry | Raw]]) -> None:
-        """Each with its id and its order."""
-        rows = []
-        for id, order, entry in entries:
-            rows.append((_place(order), encode((id, entry))))
+    def add(self, rows: list[tuple[str, int, bytes]]) -> None:
+        """Each is an id, its order and its row as it is stored."""
+        records = []
+        for id, order, data in rows:
+            records.append((_place(order), encode((id, Raw(data)))))
             self._index.add(id, order)
-        rows.sort()
+        records.sort()
         # Except in a restore, they come after all others, and need no search.
-        self._txn.cursor().putmulti(rows, append=rows[0][0] > self._last)
-        self._last = max(self._last, rows[-1][0])
-        self._changed(len(rows))
+        self._txn.cursor().putmulti(records, append=records[0][0] > self._last)
+        self._last = max(self._last, records[-1][0])
+        self._changed(len(records))
 
-    def replace(self, id: str, entry: Entry) -> None:
-        self._txn.put(_place(entry.order), encode((id, entry)))
+    def replace(self, id: str, row: JoinRow) -> None:
+        self._txn.put(_place(row.order), encode((id, row.stored())))
         self._changed(1)
 
-    def remove(self, id: str, entry: Entry) -> None:
-        self._txn.delete(_place(entry.order))
-        self._index.remove(id, entry.order)
+    def remove(self, id: str, row: JoinRow) -> None:
+        self._txn.delete(_place(row.order))
+        self._index.remove(id, row.order)
         self._changed(1)
 
-    def after(self, order: int, most: int) -> list[tuple[str, Entry]]:
-        """The next entries past an order, oldest first."""
+    def after(self, order: int, most: int) -> list[tuple[str, JoinRow]]:
+        """The next rows past an order, oldest first."""
         cursor = self._txn.cursor()
         found = cursor.iternext(keys=False) if cursor.set_range(_place(order + 1)) else iter(())
         return [_decode(value) for value in islice(found, most)]
 
     def ids(self, up_to: int) -> Iterator[str]:
-        """The ids up to an order. The entries may change between steps."""
+        """The ids up to an order. The rows may change between steps."""
         order = -1
-        while page := [(id, entry.order) for id, entry in self.after(order, 100) if entry.order <= up_to]:
-            yield from (id for id, _ in page)
+        while page := [(id, row.order) for id, row in self.after(order, 100) if row.order <= up_to]:
+            yield from [id for id, _ in page]
             order = page[-1][1]
 
     def _changed(self, count: int) -> None:

@@ -1,28 +1,36 @@
-"""Where the entries on disk are, in 16 to 32 bytes of memory for each."""
+"""Where the rows on disk are, in 16 to 32 bytes of memory for each."""
 
-from array import array
+from typing import Final
 
-_CODE = 2**31 - 1  # the bits of a hash that are kept
+import numpy as np
+from librt.vecs import vec
+from mypy_extensions import i32, i64
+
+_CODE: Final = 2**31 - 1  # the bits of a hash that are kept
 _SLOTS = 1024  # at first
 
 
 class Index:
-    """From an id to the order of its entry, by linear probing. It holds only hashes, so a match may be false."""
+    """From an id to the order of its row, by linear probing. It holds only hashes, so a match may be false."""
 
     def __init__(self) -> None:
         self.count = 0
         self._clear(_SLOTS)
 
     def _clear(self, slots: int) -> None:
-        self._codes, self._orders, self._mask = array("i", [0]) * slots, array("q", [-1]) * slots, slots - 1
+        self._codes, self._orders, self._mask = (
+            vec[i32](np.zeros(slots, np.int32)),
+            vec[i64](np.full(slots, -1)),
+            slots - 1,
+        )
 
     def matches(self, id: str) -> list[int]:
         found = []
         code = hash(id) & _CODE
         slot = code & self._mask
         while self._orders[slot] >= 0:
-            if self._codes[slot] == code:
-                found.append(self._orders[slot])
+            if int(self._codes[slot]) == code:
+                found.append(int(self._orders[slot]))
             slot = (slot + 1) & self._mask
         return found
 
@@ -33,7 +41,7 @@ class Index:
             self._clear(2 * len(codes))
             for slot in range(len(codes)):
                 if orders[slot] >= 0:
-                    self._put(codes[slot], orders[slot])
+                    self._put(int(codes[slot]), orders[slot])
         self._put(hash(id) & _CODE, order)
 
     def _put(self, code: int, order: int) -> None:
@@ -52,7 +60,7 @@ class Index:
             gap = (gap + 1) & mask
         slot = (gap + 1) & mask
         while self._orders[slot] >= 0:
-            if (slot - self._codes[slot]) & mask >= (slot - gap) & mask:
+            if (slot - int(self._codes[slot])) & mask >= (slot - gap) & mask:
                 self._codes[gap], self._orders[gap] = self._codes[slot], self._orders[slot]
                 gap = slot
             slot = (slot + 1) & mask

@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from qhat.kafka.messages import Partition
-from qhat_core.report import Report
-from qhat_core.totals import StreamTotals
+from qhat_core.report import Report, StreamTotals
 
 _SLOW = 5.0  # seconds without a turn of a loop, after which the process is not ready
 _DEAD = 180.0  # and after which it is not healthy: longer than all of a turn's broker calls can take
@@ -17,8 +15,8 @@ class ShardView(NamedTuple):
 
     reports: Mapping[str, Report]
     totals: StreamTotals
-    lag: Mapping[Partition, int]
-    held: Mapping[Partition, int] = {}  # offsets behind a producer's long transaction
+    lag: Mapping[Any, int]  # by topic and partition
+    held: Mapping[Any, int] = {}  # offsets behind a producer's long transaction
     state_lost: float | None = None  # when its state was last found to be gone
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,8 +13,8 @@ from prometheus_client.utils import floatToGoString
 
 from qhat.web.board import Board, ShardView
 from qhat_core.errors import Reason
+from qhat_core.observers.counts import Histogram, Share
 from qhat_core.report import Report
-from qhat_core.totals import Histogram, Share
 
 T = TypeVar("T")
 _STINT = 0.002  # seconds
@@ -49,6 +50,10 @@ def _shares(label: str, of: Callable[[Report], Mapping[str, Share]]) -> list[Spe
             (label,),
         ),
     ]
+
+
+def _reading(name: str, report: Report) -> float | None:
+    return report.readings.get(name)
 
 
 def _uncalibrated(report: Report) -> int | None:
@@ -111,19 +116,6 @@ PER_MODEL: list[Spec[Report]] = [
         lambda r: {(kind,): d for kind, d in r.drift.items()},
         ("kind",),
     ),
-    Spec(GAUGE, "reference_threshold", "The threshold of the reference period.", lambda r: r.reference_threshold),
-    Spec(
-        GAUGE,
-        "reference_coverage",
-        "What the reference threshold would be covering now.",
-        lambda r: r.reference_coverage,
-    ),
-    Spec(
-        GAUGE,
-        "size_ratio",
-        "The recent mean size of answers over that of the reference period.",
-        lambda r: r.size_ratio,
-    ),
     Spec(GAUGE, "frozen", "1 while a command has stopped learning.", lambda r: r.frozen),
     *_shares("class", lambda r: r.totals.classes),
     *_shares("group", lambda r: r.totals.groups),
@@ -160,7 +152,7 @@ PER_CLASSIFIER: list[Spec[Report]] = [
         "The share of wrong ones in about the last 200 that were labelled.",
         lambda r: 1 - r.totals.automated.lately if r.totals.automated.labels else None,
     ),
-    Spec(GAUGE, "temperature", "What the logits are divided by.", lambda r: r.temperature),
+    Spec(GAUGE, "temperature", "What the logits are divided by.", lambda r: r.settings["temperature"]),
 ]
 
 PER_SHARD: list[Spec[ShardView]] = [
@@ -245,6 +237,11 @@ class BoardCollector(Collector):
         models = [((name, *shard), each) for shard, view in shards for name, each in view.reports.items()]
         for of_model in PER_MODEL:
             yield _family(of_model, ("model", "shard"), models)
+        for name in dict.fromkeys(name for _, each in models[:1] for name in each.readings):
+            reading = Spec[Report](
+                GAUGE, name, "A reading of an observer; see docs/metrics.md.", partial(_reading, name)
+            )
+            yield _family(reading, ("model", "shard"), models)
         for of_model in PER_CLASSIFIER:
             yield _family(of_model, ("model", "shard"), (each for each in models if each[1].classifier))
         for of_shard in PER_SHARD:

@@ -8,10 +8,10 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from qhat.decode import encode
+from qhat.pipeline import Pipeline
+from qhat.reading.decode import encode
 from qhat.web.status import History, Status, merged, of_report
-from qhat_core.engine import Engine
-from qhat_core.report import report
+from qhat_core.report import Report
 
 
 @cache
@@ -44,25 +44,33 @@ def view(title: str, statuses: Mapping[str, Status], history: Mapping[str, Any],
 
 
 class Recorder:
-    """Follows an engine through a file, for a report."""
+    """Follows a pipeline through a file, for a report."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._history = engine, History(sliding=False)
+    BATCH = 20  # events, so that a short file has points enough
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._history = pipeline, History(sliding=False)
+        self._shown: Mapping[str, Report] = {}
+        self._last = 0
 
     def step(self) -> None:
-        """Call after each answer."""
-        if self._engine.totals.predictions % (10 * self._history.stride) == 0 and self._engine.touched:
+        """Call after each batch."""
+        if self._pipeline.engine.totals.predictions >= self._last + 10 * self._history.stride:
             self._sample()
 
     def _sample(self) -> None:
-        engine = self._engine
-        self._history.add(
-            engine.totals.predictions, merged(of_report(report(engine.models[name])) for name in engine.touched)
+        before, self._shown, self._last = (
+            self._shown,
+            self._pipeline.reports(),
+            self._pipeline.engine.totals.predictions,
         )
-        engine.touched.clear()
+        self._history.add(
+            self._last, merged(of_report(each) for name, each in self._shown.items() if each is not before.get(name))
+        )
 
     def write(self, path: str, title: str) -> None:
         self._sample()
-        statuses = merged(of_report(report(model)) for model in self._engine.models.values())
         with open(path, "wb") as file:
-            file.write(render(view(title, statuses, self._history.points, live=False)))
+            file.write(
+                render(view(title, merged(map(of_report, self._shown.values())), self._history.points, live=False))
+            )

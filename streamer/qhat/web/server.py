@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from qhat.decode import encode
+from qhat.reading.decode import encode
 from qhat.web import page, runbook
 from qhat.web.board import Board
 from qhat.web.listener import TEXT, Response, Routes, listen

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from qhat_core.state import VERSION
+from qhat_core.state.parts import VERSION
 from tests.streamer.test_store import SAMPLES, Stored, traffic
 
 

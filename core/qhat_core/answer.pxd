@@ -1,1 +1,0 @@
-# Nothing to declare: `Answer` stays a struct, and only its methods are compiled.

@@ -1,0 +1,15 @@
+"""Every score, calibrator and observer, and the fields of an event that they read."""
+
+from typing import Final
+
+from qhat_core import plugins
+from qhat_core.calibrators.base import Calibrator
+from qhat_core.observers.base import Observer
+from qhat_core.scores.base import Score
+
+SCORES: Final[dict[str, type[Score]]] = plugins.find("qhat_core.scores", Score)
+METHODS: Final[dict[str, type[Calibrator]]] = plugins.find("qhat_core.calibrators", Calibrator)
+OBSERVERS: Final[dict[str, type[Observer]]] = plugins.find("qhat_core.observers", Observer)
+OUTPUT_FIELDS: Final = frozenset([field for score in SCORES.values() for field in score.needs])
+NAME_FIELDS: Final = frozenset(("id", "model", "model_version", "horizon", "group"))
+EVENT_FIELDS: Final = OUTPUT_FIELDS | NAME_FIELDS | {"label"}  # all that the engine reads

@@ -1,0 +1,145 @@
+"""What comes out of the engine."""
+
+from typing import Any, Final, NamedTuple
+
+from mypy_extensions import mypyc_attr
+
+from qhat_core.errors import Rejected
+from qhat_core.events import Event, Fields, Prediction
+from qhat_core.join.rows import IssuedAnswer
+
+
+@mypyc_attr(acyclic=True)
+class Answer:
+    """What a prediction is answered with."""
+
+    def __init__(
+        self,
+        id: str,
+        model: str,
+        field: str,
+        region: Any,
+        qhat: float | None,
+        status: str,
+        more: Fields | None,
+        automated: bool | None,
+    ) -> None:
+        self.id: Final = id
+        self.model: Final = model
+        self.field: Final = field  # the name of the region in JSON: set, interval, box, answers or claims
+        self.region: Final = region
+        self.qhat: Final = qhat  # None unless the status is ok
+        self.status: Final = status  # ok, warming_up or unreachable
+        self.more: Final = more  # further fields, such as horizon or p_values
+        self.automated: Final = automated  # whether the set has one class, so the model can act alone; None if no set
+
+    @property
+    def set(self) -> list[str] | None:
+        """The classes, likeliest first. None for other tasks."""
+        return self.region if self.field == "set" else None
+
+    @property
+    def interval(self) -> list[float | None] | None:
+        """The two ends, None where unbounded. None when empty, and for other tasks."""
+        return self.region if self.field == "interval" else None
+
+    def to_dict(self) -> Fields:
+        """The answer as it is written to a topic or file."""
+        fields = {"id": self.id, "model": self.model, self.field: self.region, "qhat": self.qhat, "status": self.status}
+        return fields | self.more if self.more else fields
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Answer, (self.id, self.model, self.field, self.region, self.qhat, self.status, self.more, self.automated)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Answer) and self.__reduce__() == other.__reduce__()
+
+    def __repr__(self) -> str:
+        return f"Answer({', '.join([f'{key}={value!r}' for key, value in self.to_dict().items()])})"
+
+
+@mypyc_attr(acyclic=True)
+class Served:
+    """A new answer, as observers see it before any label."""
+
+    def __init__(
+        self, answer: Answer, issued: IssuedAnswer, output: bytes, size: float, signal: float, top: int
+    ) -> None:
+        self.answer: Final = answer
+        self.issued: Final = issued
+        self.output: Final = output  # as its score packed it
+        self.size: Final = size  # a count or a width; infinite if unbounded
+        self.signal: Final = signal  # the predicted value, or the model's confidence
+        self.top: Final = top  # the number of the predicted class; -1 if there is none
+
+
+@mypyc_attr(acyclic=True)
+class Outcome:
+    """An answer and its label. Totals, alarms and calibrators all learn from these."""
+
+    def __init__(
+        self,
+        id: str,
+        issued: IssuedAnswer,
+        output: bytes,
+        label: Any,
+        known: bool,
+        class_name: str | None,
+        score: float,
+        covered: bool,
+        trial: bool,
+        delay: float,
+        time: float,
+    ) -> None:
+        self.id: Final = id
+        self.issued: Final = issued  # with the model's name, the context and the threshold
+        self.output: Final = output
+        self.label: Final = label
+        self.known: Final = known  # False for a class that the model never offered
+        self.class_name: Final = class_name  # of the label, for a classifier
+        self.score: Final = score  # NaN if the model now has another kind of score
+        self.covered: Final = covered
+        self.trial: Final = trial  # whether it tests the present calibration: bounded, and issued under it
+        self.delay: Final = delay  # seconds from the prediction to its label
+        self.time: Final = time  # the engine's clock
+
+
+class Reject(NamedTuple):
+    event: Event  # for an early label that proved unusable, a likeness of it
+    error: Rejected
+
+
+class AlarmChange(NamedTuple):
+    kind: str
+    model: str
+    active: bool
+    at: int  # predictions read so far
+
+
+class Change(NamedTuple):
+    """What a command did to one model's threshold."""
+
+    model: str
+    before: float | None
+    after: float | None
+    window: int
+
+
+class Result(NamedTuple):
+    origin: Any  # of its command
+    changes: list[Change]
+    refused: list[tuple[Fields, Rejected]]  # rows of its calibration set
+    error: str | None  # why nothing was done
+
+
+@mypyc_attr(acyclic=True)
+class Effects:
+    """All that came of one batch of events, each list in order."""
+
+    def __init__(self) -> None:
+        self.answers: Final[list[Answer]] = []
+        self.answered: Final[list[Prediction]] = []  # the event of each answer
+        self.outcomes: Final[list[Outcome]] = []
+        self.notices: Final[list[Reject | AlarmChange | Result]] = []
+        self.changed: Final[list[str]] = []  # the models whose state must be stored again, or deleted
+        self.expired = 0  # ids

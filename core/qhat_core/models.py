@@ -1,0 +1,104 @@
+"""All the models of a stream: which one an event is for, and when one begins and ends."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from qhat_core import limits
+from qhat_core.catalogue import METHODS, SCORES
+from qhat_core.classes import Classes
+from qhat_core.config import EngineConfig, require
+from qhat_core.errors import Reason, Rejected, SetupError, show
+from qhat_core.events import Fields
+from qhat_core.identity import identify
+from qhat_core.model import Example, Model
+from qhat_core.scoring import Scoring, infer
+from qhat_core.values import check_label, identifier, optional
+
+
+class Models:
+    def __init__(self, config: EngineConfig) -> None:
+        for each in config.every():
+            require(
+                each.score is None or each.score in SCORES,
+                f"score must be one of {', '.join(SCORES)}, not {show(each.score)}",
+            )
+            require(each.method in METHODS, f"method must be one of {', '.join(METHODS)}, not {show(each.method)}")
+        self.by_name: dict[str, Model] = {}
+        self._config, self._default = config, config.join.model
+
+    def find(self, fields: Fields) -> Model:
+        """The event's model. A new one exists only once it is admitted, with its first usable event."""
+        key = optional(fields, "model") or self._default
+        model = self.by_name.get(key)
+        if model is None or model.base != key or "horizon" in fields or "model_version" in fields:
+            identity = identify(fields, self._default)
+            model = self.by_name.get(key := str(identity))
+            if model is None:
+                if len(self.by_name) >= limits.MODELS:
+                    raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
+                config = self._config.of(identity.model)
+                return Model(identity, config, Scoring(config, infer(fields, config), Classes()))
+        if model.undecided and model.config.score is None:
+            inferred = infer(fields, replace(model.config, classes=()))
+            return model if inferred == model.scoring.inferred else model.successor(inferred)
+        return model
+
+    def admit(self, model: Model) -> None:
+        self.by_name[model.name], model.undecided = model, False
+
+    def named(self, name: str) -> list[Model]:
+        """All versions and horizons of the model of this name, or else the one whose full name it is."""
+        models = self.by_name.values()
+        return [each for each in models if each.base == name] or [each for each in models if each.name == name]
+
+    def retire(self, idle_since: float) -> list[str]:
+        idle = [
+            name
+            for name, m in self.by_name.items()
+            if 0 < m.last < idle_since and not m.totals.pending and not m.seeded
+        ]
+        for name in idle:
+            del self.by_name[name]
+        return idle
+
+    def examples(self, rows: Iterable[Fields], refused: list[tuple[Fields, Rejected]]) -> dict[Model, list[Example]]:
+        """A calibration set by model. Raises `SetupError`, and changes nothing, if most labels of one are no class."""
+        found: dict[Model, list[Example]] = {}
+        unknown: dict[Model, list[Any]] = {}
+        before = {name: (model, len(model.scoring.classes.names)) for name, model in self.by_name.items()}
+        for row in rows:
+            try:
+                model, example = self._example(row)
+            except Rejected as error:
+                refused.append((row, error))
+                continue
+            found.setdefault(model, []).append(example)
+            if example.truth is None:
+                unknown.setdefault(model, []).append(row.get("label"))
+        for model, labels in unknown.items():
+            if 2 * len(labels) > len(found[model]):
+                shown, classes = (
+                    ", ".join(list(dict.fromkeys(map(show, labels)))[:5]),
+                    show(model.scoring.classes.names),
+                )
+                self.by_name.clear()
+                for name, (old, count) in before.items():
+                    old.scoring.forget_classes(count)
+                    self.by_name[name] = old
+                raise SetupError(
+                    f"most labels, such as {shown}, are not among the classes {classes}; set classes to match"
+                )
+        return found
+
+    def _example(self, row: Fields) -> tuple[Model, Example]:
+        model, label, group = self.find(row), row.get("label"), optional(row, "group")
+        scoring, classes = model.scoring, len(model.scoring.classes.names)
+        try:
+            output = scoring.score.read(identifier(row.get("id")), row)
+            truth = scoring.score.truth(output, check_label(scoring.default_label if label is None else label))
+        except Rejected:
+            scoring.forget_classes(classes)
+            raise
+        self.admit(model)
+        return model, Example(output, truth, group)

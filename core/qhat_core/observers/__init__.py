@@ -1,0 +1,1 @@
+"""What watches a model, and changes no answer. A new one is one new module here, with a subclass of `base.Observer`."""

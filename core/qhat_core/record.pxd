@@ -1,4 +1,0 @@
-cdef class Record:
-    cpdef stored(self)
-
-cpdef _stored(Record record)

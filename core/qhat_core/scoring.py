@@ -1,0 +1,135 @@
+"""A model's score, and the scores that it had before, by which its pending answers are still judged."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jiter
+
+from qhat_core.catalogue import SCORES
+from qhat_core.classes import Classes
+from qhat_core.config import ModelConfig
+from qhat_core.errors import Reason, Rejected, show
+from qhat_core.events import Fields
+from qhat_core.scores.base import Score
+from qhat_core.scores.sets import ClassScore
+from qhat_core.scores.temperature import Tuning
+from qhat_core.state.parts import Saver, Stored
+
+
+class Recipe(NamedTuple):
+    """All that defines a score. Scores can share a window only if their names and settings agree."""
+
+    name: str
+    settings: dict[str, Any]
+    first: int  # the turn from which a model has used it
+
+
+def infer(fields: Fields, config: ModelConfig) -> str:
+    """The score that an event calls for, or else the one chosen by a setting."""
+    for score in SCORES.values():
+        if score.suits(fields):
+            if config.classes and config.score is None and score.region_name == "interval":
+                raise Rejected(
+                    Reason.BAD_OUTPUT,
+                    "classes is set, so the model must give probabilities (probs, logits or probability), not "
+                    f"{score.needs[0]}; for a regressor, leave classes out of its settings",
+                )
+            return score.name
+    if config.score is None:
+        raise Rejected(Reason.BAD_OUTPUT, "the event has no usable model output, such as probs or prediction")
+    return config.score
+
+
+class Scoring:
+    def __init__(self, config: ModelConfig, inferred: str, classes: Classes, tuning: Tuning | None = None) -> None:
+        """`inferred` is the score that the first event called for, which a setting can override."""
+        self.inferred, self.classes, self._config = inferred, classes, config
+        classes.extend(config.classes)
+        kind = SCORES[config.score or inferred]
+        if config.by in ("class", "both") and not issubclass(kind, ClassScore):
+            raise Rejected(
+                Reason.BAD_OUTPUT, f"calibrating by class needs one true class, but the score is {kind.name}"
+            )
+        self.tuning = (tuning or Tuning()) if config.fit_temperature and issubclass(kind, ClassScore) else None
+        self.score = self._build(kind)
+        self.recipes = [self._recipe(0)]  # every score that has answered, the present one last
+        self.first = 0  # the turn from which that one has
+        self.default_label = self._default_label()
+        self._former: dict[int, Score] = {}
+
+    def _build(self, kind: type[Score]) -> Score:
+        fitted = self.tuning.fitted if self.tuning else None
+        return kind(replace(self._config, temperature=fitted) if fitted else self._config, self.classes)
+
+    def _recipe(self, first: int) -> Recipe:
+        return Recipe(self.score.name, {key: getattr(self.score.config, key) for key in self.score.settings}, first)
+
+    def _default_label(self) -> Any:
+        label = self._config.default_label
+        if label is None or isinstance(self.score, ClassScore):
+            return label
+        try:
+            return jiter.from_json(label.encode())
+        except ValueError:
+            raise Rejected(
+                Reason.BAD_OUTPUT, f"default_label {show(label)} is no label for {self.score.name}"
+            ) from None
+
+    def follow(self, recipes: list[Recipe], turn: int) -> bool:
+        """Take over from earlier scores at a turn, and say whether the last of them was this one."""
+        same = self._recipe(recipes[-1].first) == recipes[-1]
+        self.recipes = recipes if same else [*recipes, self._recipe(turn)]
+        self.first = self.recipes[-1].first
+        return same
+
+    def at(self, turn: int) -> Score:
+        """The score that answered a prediction."""
+        if turn >= self.first:
+            return self.score
+        recipe = [each for each in self.recipes if each.first <= turn].pop()
+        if recipe.first not in self._former:
+            self._former[recipe.first] = SCORES[recipe.name](replace(self._config, **recipe.settings), self.classes)
+        return self._former[recipe.first]
+
+    def forget_classes(self, count: int) -> None:
+        """Keep only the first `count`, as the event that brought the others was rejected."""
+        if count < len(self.classes.names):
+            self.classes.truncate(count)
+            self.score, self._former = self._build(type(self.score)), {}
+
+    def is_tuning(self) -> bool:
+        return self.tuning is not None and self.tuning.fitted is None
+
+    def tune(self, examples: list[tuple[bytes, Any]], enough: int, turn: int) -> bool:
+        """Take outputs and their truths toward the temperature, and say whether the score has now changed."""
+        assert self.tuning is not None
+        assert isinstance(self.score, ClassScore)
+        for output, truth in examples:
+            if (place := self.score.place(output, truth)) >= 0:
+                self.tuning.add(self.score.offered(output).probs, place)
+        if self.tuning.labels < enough:
+            return False
+        self.tuning.fit()
+        self.score = self._build(type(self.score))
+        self.recipes, self.first = [*self.recipes, self._recipe(turn)], turn
+        return True
+
+    def save(self, saver: Saver) -> None:
+        tuning = self.tuning.dump() if self.tuning else None
+        saver.put("scoring", "", {"natural": self.inferred, "recipes": self.recipes, "tuning": tuning})
+        version = self.classes, len(self.classes.names)
+        if saver.last_version("classes", "", version) != version:
+            saver.put("classes", "", self.classes.names)
+
+
+def load_scoring(stored: Stored, config: ModelConfig, turn: int) -> tuple[Scoring, bool]:
+    """With whether the stored scores are of the present kind."""
+    part, names = stored.get("scoring"), stored.get("classes")
+    # A stored class that the settings now spell otherwise, as 1.0 and 1, is the same class.
+    known, listed = Classes(names), set(config.classes)
+    for name in listed.difference(names):
+        if (number := known.find(name)) is not None and names[number] not in listed:
+            stored.respelt[names[number]] = name
+    classes = Classes([stored.respelt.get(name, name) for name in names])
+    scoring = Scoring(config, part["natural"], classes, Tuning(part["tuning"]))
+    return scoring, scoring.follow([Recipe(*each) for each in part["recipes"]], turn)

@@ -1,0 +1,1 @@
+"""The client interface on confluent-kafka."""

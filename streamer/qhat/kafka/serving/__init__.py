@@ -1,0 +1,1 @@
+"""Who serves which shard, and the transaction that each commits."""

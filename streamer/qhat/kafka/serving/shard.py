@@ -1,0 +1,166 @@
+"""Serving one shard, from the moment that its state is loaded until the first failure.
+
+Invariants:
+- Answers, dead letters, routed events, state and input positions commit together, or not at all.
+- Metrics and log lines move only after that commit.
+- After a failed batch, memory may be ahead of Kafka, so the caller throws this object away.
+"""
+
+import copy
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import chain
+
+from qhat.files.calibration import calibrate
+from qhat.kafka import commands
+from qhat.kafka.clients.interface import Client, Writer
+from qhat.kafka.clients.messages import Message, Partition
+from qhat.kafka.serving.hanging import await_marker
+from qhat.kafka.serving.history import History
+from qhat.kafka.serving.replica import Replica
+from qhat.kafka.sink.outbox import Outbox
+from qhat.kafka.sink.thresholds import Thresholds
+from qhat.kafka.source import routing
+from qhat.kafka.source.decoder import Decoder
+from qhat.kafka.source.inputs import Inputs
+from qhat.kafka.topics import Topics
+from qhat.pipeline import log_alarm
+from qhat.settings.loading import Settings
+from qhat.settings.options import MappingOptions
+from qhat.store.journal import Journal
+from qhat.web.board import ShardView
+from qhat_core.effects import AlarmChange, Effects, Result
+from qhat_core.events import Event, Skipped
+
+log = logging.getLogger("qhat")
+_RENEW = 3600.0  # seconds between commits of offsets that have not moved, which Kafka would in time forget
+_PACE = 0.03  # seconds between commits, at least, unless there is a backlog
+_EVENTS = 40_000  # per commit, as a transaction that is too large would time out at every attempt
+_EXPIRIES = 50_000  # per commit
+
+
+class Shard(ExitStack):
+    def __init__(
+        self,
+        number: int,
+        settings: Settings,
+        topics: Topics,
+        client: Client,
+        writer: Writer,
+        journal: Journal,
+        replica: Replica,
+        wait: Callable[[str], None],
+    ) -> None:
+        super().__init__()
+        self._number, self._topics, self._client, self._clock = number, topics, client, client.clock
+        self._writer, self._journal, self._replica = writer, journal, replica
+        topics.check_shards(journal.shards)
+
+        def room(*names: str | None) -> int:
+            return min(int(client.config(name)["max.message.bytes"]) for name in names if name)
+
+        self._decoder = Decoder(settings, wait)
+        self._outbox = Outbox(topics, number, settings.get(MappingOptions), room(topics.output, topics.review))
+        self._thresholds = Thresholds(topics.thresholds, number, room(topics.thresholds), self._clock)
+        self._pipeline = journal.open(settings.engine())
+        calibrate(self._pipeline, settings)
+        history = History(client, topics)
+        self._start = history.begin(number, has_state=bool(journal.shards))
+        self._unsent = history.messages(self._start)
+        cursors = journal.cursors if journal.shards else history.cursors(self._start)
+        mine = partial(routing.is_read_by, number, topics)
+        with ExitStack() as stack:
+            self._inputs = stack.enter_context(
+                closing(Inputs(client, client.reader(foreign=True), topics.inputs, mine, cursors))
+            )
+            self._commands = stack.enter_context(
+                closing(Inputs(client, client.reader(), [topics.commands], bool, cursors))
+            )
+            self._sources, self._router = [self._commands, self._inputs], None  # the engine is served from the last
+            if topics.shards > 1:
+                slack = routing.slack(self._pipeline.engine.config.max_wait)
+                self._router = routing.Router(topics, number, slack)
+                self._sources.append(
+                    stack.enter_context(closing(routing.Routed(client, topics, number, slack, cursors)))
+                )
+            replica.end()
+            self.push(stack.pop_all())
+        self._positions: dict[Partition, int] | None = None  # as committed
+        self._checked = self._renewed = self._ran = self._clock.monotonic()
+        self._unsaid = True  # whether settings that match no model have yet to be looked for
+
+    def refresh(self) -> None:
+        """Ask Kafka about the inputs. Unlike a batch, this can be tried again after it fails."""
+        for source in self._sources:
+            source.refresh()
+        if (now := self._clock.monotonic()) > self._checked + 1:
+            self._replica.check()
+            self._checked = now
+        if now > self._renewed + _RENEW:
+            self._positions, self._renewed = None, now
+
+    def run_batch(self) -> ShardView:
+        """Process and commit one batch, and give what may now be shown."""
+        clock, pipeline, served = self._clock, self._pipeline, self._sources[-1]
+        if all(source.caught_up() for source in self._sources):
+            clock.sleep(max(0.0, self._ran + _PACE - clock.monotonic()))
+        elapsed, self._ran = clock.monotonic() - self._ran, clock.monotonic()
+        for effects in pipeline.pump(self._read(), expiries=_EXPIRIES):
+            self._send(effects)
+        records = self._inputs.taken + served.taken
+        last = [Skipped(lost=(lost := sum(source.take_lost() for source in self._sources))), *self._outbox.oversized]
+        self._outbox.oversized = []
+        if not records and served.caught_up() and pipeline.engine.now:
+            # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
+            last.append(Event(min(pipeline.engine.now + min(elapsed, 1.0), clock.time())))
+        self._send(pipeline.run(last, 0 if records else _EXPIRIES))
+        for command in commands.commands(self._commands.take(0)):
+            self._send(pipeline.run([command], 0))
+        positions = self._inputs.positions() | served.positions()
+        changed = (
+            records or lost or self._unsent or self._outbox.news or pipeline.unsaved or positions != self._positions
+        )
+        if changed or self._journal.busy or self._thresholds.due:
+            self._commit(positions)
+        if self._unsaid and pipeline.engine.totals.predictions and served.caught_up():
+            self._unsaid = False
+            for words in pipeline.unused_settings():
+                log.warning("so far, %s", words)
+        lag = {partition: lag for source in self._sources[1:] for partition, lag in source.lag().items()}
+        totals = copy.deepcopy(pipeline.engine.totals)
+        return ShardView(pipeline.reports(), totals, lag, self._inputs.held(), self._start.state_lost)
+
+    def _read(self) -> Iterable[Event]:
+        if self._router is None:
+            return self._decoder.events(self._inputs.take(0.1), _EVENTS)
+        own = self._router.route(self._decoder.events(self._inputs.take(0.01), _EVENTS))
+        self._unsent += self._router.messages(self._clock.time() if self._inputs.caught_up() else None)
+        return chain(own, routing.unpack(self._sources[-1].take(0 if self._inputs.taken else 0.02)))
+
+    def _send(self, effects: Effects) -> None:
+        """Hand messages to the client while they are in the processor's cache."""
+        self._outbox.add(effects)
+        if messages := self._outbox.take():
+            self._writer.send(messages)
+
+    def _commit(self, positions: dict[Partition, int]) -> None:
+        pipeline, topics, news, end = self._pipeline, self._topics, self._outbox.news, self._replica.last_end
+        at_once = any(isinstance(each, Result) for each in news)
+        messages = self._unsent + self._thresholds.messages(pipeline.reports(), pipeline.unsaved, at_once)
+        cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
+        stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end)
+        messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
+        self._writer.commit(messages, topics.group, positions if positions != self._positions else {})
+        await_marker(self._client, self._replica.end, end)
+        self._positions, self._unsent, self._outbox.news = positions, [], []
+        for each in news:
+            if isinstance(each, AlarmChange):
+                log_alarm(each)
+            else:
+                changes = [
+                    f"qhat of {change.model!r} went from {change.before} to {change.after}" for change in each.changes
+                ]
+                words = "; ".join(changes + [repr(trouble) for trouble in [commands.trouble(each)] if trouble])
+                log.info("shard %d: command %r: %s", self._number, each.origin, words)

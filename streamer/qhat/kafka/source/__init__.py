@@ -1,0 +1,1 @@
+"""From the records of Kafka's partitions to the engine's events."""

@@ -1,1 +1,0 @@
-from qhat.decode cimport parts

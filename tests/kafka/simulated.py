@@ -1,0 +1,271 @@
+"""Whole `qhat run` processes on the in-memory Kafka, in simulated time, under seeded faults at any call.
+
+Usage: python -m tests.kafka.simulated FAULTS SEED
+"""
+
+import heapq
+import itertools
+import json
+import logging
+import random
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+
+import msgspec
+from greenlet import getcurrent, greenlet
+
+from qhat.kafka.clients.clock import Clock
+from qhat.kafka.clients.interface import BrokerError
+from qhat.kafka.clients.messages import Message, Partition
+from qhat.kafka.commands import COMMAND, RESULT, Order
+from qhat.kafka.serving.service import Service
+from qhat.kafka.serving.worker import Process
+from qhat.kafka.topics import Topics
+from qhat.settings.loading import Settings
+from qhat.settings.options import TopicOptions
+from qhat.web.board import Board
+from tests.kafka.memory import Cluster, Link, MemoryClient
+
+SERVING = ("topics", "ends", "poll", "send", "write", "commit", "heartbeat")  # the calls of a process that is serving
+CALLS = (
+    *SERVING,
+    "connect",
+    "config",
+    "starts",
+    "assignment",
+    "member",
+    "reader",
+    "writer",
+    "assign",
+    "position",
+    "abort",
+)
+FAULTS = ("error", "outage", "kill", "freeze", "stall", "stop", "lost markers")
+EPISODE = 25  # faults on one cluster
+
+
+class Killed(BaseException):
+    pass
+
+
+class Time(Clock):
+    """Threads take turns, and time passes only while all of them sleep. So a seed decides everything."""
+
+    def __init__(self):
+        self.now, self._sleepers, self._order, self._main = 1.8e9, [], itertools.count(), getcurrent()
+
+    def monotonic(self):
+        return self.now
+
+    time = monotonic
+
+    def start(self, name, work):
+        heapq.heappush(self._sleepers, (self.now, next(self._order), greenlet(lambda: work(), self._main)))
+
+    def sleep(self, seconds):
+        heapq.heappush(self._sleepers, (self.now + seconds, next(self._order), getcurrent()))
+        if getcurrent() is not self._main:
+            self._main.switch()
+            return
+        while True:
+            self.now, _, thread = heapq.heappop(self._sleepers)
+            if thread is self._main:
+                return
+            thread.switch()
+
+
+class Machine(Link, Clock):
+    """One process, with its own view of time and its own link to Kafka."""
+
+    def __init__(self, storm):
+        super().__init__(storm.cluster)
+        self.storm, self.clock, self.board, self.stop = storm, self, Board(), threading.Event()
+        self.dead, self.silent_since, self.frozen_until, self.threads = False, 0.0, 0.0, 0
+        self.monotonic = self.time = storm.time.monotonic
+        process = Process(storm.settings, storm.topics, self.board, lambda: MemoryClient(self), self)
+        self.start("main", Service(process, self.stop).run)
+
+    def start(self, name, work):
+        def run():
+            try:
+                work()
+            except Killed:
+                pass
+            finally:
+                self.threads -= 1
+
+        self.threads += 1
+        self.storm.time.start(name, run)
+
+    def sleep(self, seconds):
+        self.storm.time.sleep(seconds)
+        while self.time() < self.frozen_until:
+            self.storm.time.sleep(self.frozen_until - self.time() + self.storm.random.random() / 100)
+        if self.dead:
+            raise Killed
+
+    def silence(self):
+        return self.time() - self.silent_since + 1e-6 if self.dead or self.time() < self.frozen_until else 0.0
+
+    @contextmanager
+    def call(self, name):
+        self.sleep(self.storm.random.random() / 500)
+        self._suffer(name, "before")
+        if self.time() < self.storm.down_until:
+            self.sleep(0.5)
+            raise BrokerError("could not reach Kafka")
+        yield
+        self._suffer(name, "after")
+
+    def _suffer(self, name, when):
+        fault, storm = self.storm.draw(name, when), self.storm
+        if fault in ("kill", "freeze", "stall"):
+            self.dead, self.silent_since = fault == "kill", self.time()
+            self.frozen_until = self.time() + {"kill": 0, "freeze": 9, "stall": 2}[fault]
+            self.sleep(0)
+        elif fault == "stop":
+            self.stop.set()
+        elif fault == "lost markers":
+            self.cluster.drops_markers = True
+        elif fault:
+            storm.down_until = self.time() + 3 * (fault == "outage")
+            raise BrokerError("could not tell whether that was done")
+
+
+class Storm:
+    def __init__(self, seed):
+        self.random, self.time = random.Random(seed), Time()
+        self.cluster, self.shards = Cluster(self.time), self.random.choice([1, 1, 2, 3])
+        self.settings = Settings({"predictions": "p", "labels": "l", "output": "o", "window": 50, "max_settled": 30})
+        self.topics = Topics(self.settings.get(TopicOptions), self.shards)
+        self.armed, self.struck, self.down_until = [], Counter(), 0.0
+        self.truth, self.unlabelled, self.garbage, self.commands = {}, [], 0, 0
+        self.machines, self.wanted = [], self.random.randint(1, 3)
+        client = MemoryClient(Link(self.cluster))
+        client.create("p", 2, {})
+        client.create("l", 3, {})
+        self.topics.prepare(client)
+
+    def draw(self, name, when):
+        """The armed faults strike in turn, so that a later one can hit the recovery from an earlier one."""
+        if not self.armed or self.armed[0][:2] != (name, when):
+            return None
+        self.struck[name, (fault := self.armed.pop(0)[2])] += 1
+        return fault
+
+    def send(self):
+        """Each label is for any earlier prediction, so many wait across a fault."""
+        for _ in range(self.random.randint(1, 6)):
+            self.truth[id := str(len(self.truth))] = self.random.gauss(0, 1)
+            self.unlabelled.append(id)
+            self._produce("p", {"id": id, "prediction": 0})
+        for _ in range(self.random.randint(0, min(6, len(self.unlabelled)))):
+            id = self.unlabelled.pop(self.random.randrange(len(self.unlabelled)))
+            self._produce("l", {"id": id, "label": self.truth[id]})
+        if self.random.random() < 0.1:
+            self.garbage += 1
+            self._produce("p", "garbage")
+        if self.random.random() < 0.1:
+            self.commands += 1
+            order = Order(str(self.commands), "recalibrate", "default", recent=20)
+            self.cluster.append(Message(self.topics.commands, COMMAND, msgspec.json.encode(order)))
+
+    def _produce(self, topic, event):
+        self.cluster.append(Message(topic, self.random.randbytes(4), json.dumps(event).encode()))
+
+    def step(self, seconds):
+        """Replace the processes that have ended, as a supervisor would."""
+        self.machines = [each for each in self.machines if each.threads and not each.dead]
+        self.machines += [Machine(self) for _ in range(self.wanted - len(self.machines))]
+        self.time.sleep(seconds)
+
+    def strike(self):
+        calls = [self.random.choice(SERVING), *self.random.choices(CALLS, k=self.random.randrange(3))]
+        self.armed = [(call, self.random.choice(["before", "after"]), self.random.choice(FAULTS)) for call in calls]
+        for second in range(20):
+            if self.armed or second < 2:
+                self.send()
+                self.step(0.7)
+        self.armed = []
+        self.audit()
+        if self.random.random() < 0.2:
+            for shard in range(self.shards):
+                self.cluster.log(Partition(self.topics.state, shard)).compact()
+
+    def totals(self):
+        """None unless each shard is shown by exactly one process."""
+        views = [item for each in self.machines if not each.silence() for item in each.board.shards().items()]
+        if sorted(number for number, _ in views) != list(range(self.shards)):
+            return None
+        found = Counter()
+        for _, view in views:
+            assert view.state_lost is None
+            found.update(rejected=sum(view.totals.rejected.values()), duplicates=view.totals.duplicate_labels)
+            for totals in (report.totals for report in view.reports.values()):
+                found.update(predictions=totals.predictions, pending=totals.pending, repeats=totals.repeats)
+                found.update(labels=totals.coverage.labels, misses=totals.coverage.misses)
+        return found
+
+    def audit(self):
+        """One answer per prediction, one result per command and shard, and totals that agree with the answers."""
+        labelled = self.truth.keys() - set(self.unlabelled)
+        expected = Counter(
+            predictions=len(self.truth), labels=len(labelled), pending=len(self.unlabelled), rejected=self.garbage
+        )
+
+        def results():
+            return [
+                json.loads(each.value)
+                for each in self.cluster.committed_messages(self.topics.commands)
+                if each.key == RESULT
+            ]
+
+        for _ in range(400):
+            self.step(0.3)
+            if (totals := self.totals()) and totals >= expected and len(results()) >= self.commands * self.shards:
+                break
+        answers = [json.loads(each.value) for each in self.cluster.committed_messages("o")]
+        assert sorted(answer["id"] for answer in answers) == sorted(self.truth)
+        judged = (
+            (each["interval"], self.truth[each["id"]]) for each in answers if each["id"] in labelled and each["qhat"]
+        )
+        assert totals == expected + Counter(misses=sum(not low <= truth <= high for (low, high), truth in judged))
+        assert sorted((int(each["id"]), each["shard"]) for each in results()) == list(
+            itertools.product(range(1, self.commands + 1), range(self.shards))
+        )
+        assert len(self.cluster.committed_messages(self.topics.dead_letters)) == self.garbage
+
+    def close(self):
+        for machine in self.machines:
+            machine.dead = True
+        self.time.sleep(60)
+
+
+def episode(seed):
+    """How often each fault struck each call."""
+    storm = Storm(seed)
+    try:
+        while storm.struck.total() < EPISODE:
+            storm.strike()
+    except Exception as error:
+        error.add_note(f"in the episode of seed {seed}, with {storm.shards} shards, after {storm.struck}")
+        raise
+    finally:
+        storm.close()
+    return storm.struck
+
+
+def main(faults, seed):
+    logging.disable()
+    with ProcessPoolExecutor() as pool:
+        struck = sum(pool.map(episode, range(int(seed), int(seed) - (-int(faults) // EPISODE))), Counter())
+    print(f"Nothing lost or doubled in {struck.total():,} faults.")
+    for part, title in enumerate(("By call:", "By fault:")):
+        print(title, dict(Counter(key[part] for key in struck.elements())))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
