@@ -91,6 +91,7 @@ def test_bad_input_is_refused_by_name_and_changes_nothing(name):
 
 CLASS_OPTIONS = [
     {"by": "class"},
+    {"by": "both"},
     {"never_empty": True, "p_values": True},
     {"fit_temperature": True, "by": "class", "score": "aps"},
 ]
