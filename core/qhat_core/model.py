@@ -111,6 +111,7 @@ class Model:
 
     def _answer(self, score: Score, id: str, output: bytes, issued: IssuedAnswer) -> Answer:
         qhat, more = issued.qhat, self._tags
+        region: Any
         if issued.shape is not None and isinstance(score, ClassScore):
             region, shaped = shaping.fields(score, output, issued.shape)
             more = (more or {}) | shaped

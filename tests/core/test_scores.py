@@ -269,3 +269,9 @@ def test_changing_by_keeps_the_overall_window_and_judges_old_sets_as_issued():
     stored.feed([{"id": "open", "label": "new"}])
     assert (issued["set"], before.window, before.thresholds) == (["a", "new"], 100, {})
     assert stored.reports()["default"].totals.coverage.misses == before.totals.coverage.misses
+
+
+def test_an_interval_that_has_shrunk_to_nothing_is_null():
+    monitor = teach(rolling(), [({"lower": -5, "upper": 5}, 0)] * 20)
+    answer = monitor.predict_one("narrow", lower=-1, upper=1)
+    assert (answer.interval, answer.qhat, answer.status, monitor.report().totals.empty) == (None, -5, "ok", 1)

@@ -109,6 +109,7 @@ class Shard(ExitStack):
         elapsed, self._ran = clock.monotonic() - self._ran, clock.monotonic()
         for effects in pipeline.pump(self._read(), expiries=_EXPIRIES):
             self._send(effects)
+            del effects  # kafka-python's tracebacks keep this frame alive until a collection, and events can be large
         records = self._inputs.taken + served.taken
         last = [Skipped(lost=(lost := sum(source.take_lost() for source in self._sources))), *self._outbox.oversized]
         self._outbox.oversized = []
