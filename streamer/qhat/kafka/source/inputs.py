@@ -64,7 +64,7 @@ class Inputs:
         mine: Callable[[Partition], bool],
         cursors: Mapping[str, Cursor],
     ) -> None:
-        self._lost = 0
+        self._lost = self._assigned = 0
         self.lookahead = 1  # records that must be buffered behind the next one, unless the partition has no more
         self.taken = self._size = 0  # the records of the last batch, and their bytes
         self._now = self._until = 0.0  # the clock and `_limit`, when last asked
@@ -92,7 +92,9 @@ class Inputs:
         if new := [each for each in every if each not in self._lanes and self._mine(each)]:
             for partition, start in sorted(self._client.starts(new).items()):
                 self._lanes[partition] = self._open(partition, start)
+        if self._assigned < len(self._lanes):  # also after an attempt that failed
             self._assign()
+            self._assigned = len(self._lanes)
         written = self._client.ends(self._lanes, committed=False)
         ends, self._refreshed = self._client.ends(self._lanes), self._clock.monotonic()
         for partition, lane in self._lanes.items():
