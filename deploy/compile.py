@@ -21,8 +21,9 @@ from setuptools.errors import CCompilerError, PlatformError
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = (ROOT / "core/qhat_core", ROOT / "streamer/qhat")
 COMPILED = """
-    qhat_core/*/*.py qhat_core/classes.py qhat_core/effects.py qhat_core/engine.py qhat_core/events.py
-    qhat_core/model.py qhat_core/models.py qhat_core/scoring.py qhat_core/shaping.py qhat_core/values.py
+    qhat_core/*/*.py qhat_core/answering.py qhat_core/classes.py qhat_core/effects.py qhat_core/engine.py
+    qhat_core/events.py qhat_core/model.py qhat_core/models.py qhat_core/scoring.py qhat_core/shaping.py
+    qhat_core/values.py
     qhat/pipeline.py qhat/reading/arrays.py qhat/reading/decode.py qhat/reading/pair.py qhat/reading/rows.py
     qhat/store/changes.py qhat/store/disk.py qhat/store/index.py qhat/store/journal.py qhat/store/tables.py
     qhat/kafka/clients/messages.py qhat/kafka/clients/confluent/io.py qhat/kafka/sink/outbox.py
@@ -32,8 +33,8 @@ SELDOM_RUN = ("__init__", "format_1", "temperature")
 # Other packages count as untyped, so that the result is the same whichever of them are installed.
 MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
 # A fused multiply-add rounds once where Python rounds twice, and both builds must give the same results.
-# Warnings would be about the code that mypyc writes.
-FLAGS = [] if os.name == "nt" else ["-g0", "-ffp-contract=off", "-w"]
+# Hidden functions can be inlined. Warnings would be about the code that mypyc writes.
+FLAGS = [] if os.name == "nt" else ["-g0", "-ffp-contract=off", "-fvisibility=hidden", "-w"]
 
 
 def _build(extensions: list[Extension], target: Path, work: Path) -> None:

@@ -9,7 +9,7 @@ from qhat_core.calibrators.base import Query
 from qhat_core.calibrators.window import Level
 from qhat_core.catalogue import METHODS
 from qhat_core.config import EngineConfig, JoinConfig, ModelConfig
-from qhat_core.effects import AlarmChange, Outcome
+from qhat_core.effects import AlarmChange, Outcome, Verdict
 from qhat_core.events import Command
 from qhat_core.join.rows import Context, IssuedAnswer, restored_row
 from qhat_core.state.parts import Saver, decode, encode
@@ -32,9 +32,9 @@ def thresholds(scores, due, warm=0, **settings):
                 IssuedAnswer("", context, None, 0, offered[which], which, which, None),
                 offered[which] != math.inf,
             )
-            outcome = Outcome(
-                "", issued, b"", None, True, None, scores[which], scores[which] <= issued.qhat, trial, 0.0, 0.0
-            )
+            hit = scores[which] <= issued.qhat
+            verdict = Verdict(hit, trial, scores[which], hit, math.nan, math.nan, None)
+            outcome = Outcome("", issued, b"", None, True, None, scores[which], verdict, trial, False, 0.0, 0.0)
             calibrator.learn(outcome, which, turn + 1, trial)
             when, which = next(arrivals, (None, None))
     return np.array(offered)

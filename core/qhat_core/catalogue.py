@@ -1,6 +1,6 @@
 """Every score, calibrator and observer, and the fields of an event that they read."""
 
-from typing import Final
+from typing import Any, Final
 
 from qhat_core import plugins
 from qhat_core.calibrators.base import Calibrator
@@ -13,3 +13,9 @@ OBSERVERS: Final[dict[str, type[Observer]]] = plugins.find("qhat_core.observers"
 OUTPUT_FIELDS: Final = frozenset([field for score in SCORES.values() for field in score.needs])
 NAME_FIELDS: Final = frozenset(("id", "model", "model_version", "horizon", "group"))
 EVENT_FIELDS: Final = OUTPUT_FIELDS | NAME_FIELDS | {"label"}  # all that the engine reads
+CONTEXT: Final = "context "  # before the name of a context field that a mapping has found
+
+
+def read_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Without those that the engine never looks at."""
+    return {key: value for key, value in fields.items() if key in EVENT_FIELDS or str(key).startswith(CONTEXT)}

@@ -1,12 +1,13 @@
 """The settings of the engine. Each field is also a flag, a variable and a key of the settings file."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar
 
 from qhat_core import limits
-from qhat_core.errors import SetupError
+from qhat_core.errors import SetupError, show
 
 T = TypeVar("T")
 Seconds = Annotated[float, "seconds"]
@@ -34,8 +35,15 @@ class ModelConfig:
     window_age: Seconds | None = setting(None, "also drop scores older than this, such as 12h")
     score: str | None = setting(
         None,
-        "lac, aps, raps, multilabel, residual, scaled, cqr, box, answers or claims (default: by first event)",
+        "learned, lac, aps, raps, multilabel, residual, scaled, cqr, box, answers or claims "
+        "(default: by first event, and learned where that applies)",
     )
+    context: tuple[str, ...] = setting((), "further fields of a prediction to fit answers to, such as dest,device")
+    levels: tuple[str, ...] = setting((), "further coverages to give in each answer, such as 0.5,0.99")
+    floor: float | None = setting(
+        None, "the least that a numeric label can be (default: 0 while none has been negative)"
+    )
+    cap: float | None = setting(None, "the most that a numeric label can be")
     classes: tuple[str, ...] = setting((), "class names, in the order of a list of probabilities")
     by: Literal["class", "group", "both"] | None = setting(
         None, "keep a threshold, and so the coverage, for each class, each group, or each class of each group"
@@ -71,6 +79,36 @@ class ModelConfig:
         require(0 <= self.max_series <= limits.CLASSES, f"max_series must lie between 0 and {limits.CLASSES:,}")
         require(len(self.classes) <= limits.CLASSES, f"classes has more than the limit of {limits.CLASSES:,} names")
         require(len(set(self.classes)) == len(self.classes), "classes names a class twice")
+        require(self.floor is None or self.cap is None or self.floor < self.cap, "floor must be less than cap")
+        for key, names in (("context", self.context), ("levels", self.levels)):
+            require(
+                len(set(names)) == len(names) <= limits.LISTED, f"{key} takes up to {limits.LISTED} different values"
+            )
+        for level in self.levels:
+            require(
+                bool(re.fullmatch(r"0?\.\d{0,5}[1-9]0*", level)),
+                f"each of levels must be a coverage such as 0.99, with up to 6 decimals, not {show(level)}",
+            )
+        require(not self.levels or self.by in (None, "group"), "levels cannot be combined with calibrating by class")
+        require(self.adapts or self.score != "learned", f"the learned score needs method adaptive, not {self.method}")
+        require(
+            self.learns or self.by is not None or self.score != "learned",
+            "the learned score takes no p_values or temperature; name a plain score",
+        )
+
+    @property
+    def plain_score(self) -> str | None:
+        return None if self.score == "learned" else self.score
+
+    @property
+    def adapts(self) -> bool:
+        """Whether qhat is free to do better than the plain recipe."""
+        return self.method == "adaptive" and self.plain_score is None
+
+    @property
+    def learns(self) -> bool:
+        """These settings ask for something that is defined on plain scores."""
+        return self.adapts and not (self.by or self.p_values or self.fit_temperature or self.temperature != 1)
 
     @property
     def shortest(self) -> int:
@@ -120,6 +158,11 @@ class EngineConfig:
 
     def every(self) -> list[ModelConfig]:
         return [self.general, *self.own.values()]
+
+    @property
+    def context(self) -> frozenset[str]:
+        """The fields that any model's context names."""
+        return frozenset(name for each in self.every() for name in each.context)
 
     @property
     def has_default_label(self) -> bool:

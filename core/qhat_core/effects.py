@@ -74,6 +74,29 @@ class Served:
 
 
 @mypyc_attr(acyclic=True)
+class Verdict:
+    """How a label fared against its answer."""
+
+    def __init__(
+        self,
+        covered: bool,
+        bounded: bool,
+        plain: float,
+        plain_hit: bool,
+        learned: float,
+        loss: float,
+        levels: dict[str, bool] | None,
+    ) -> None:
+        self.covered: Final = covered
+        self.bounded: Final = bounded  # False if it was covered only for want of labels
+        self.plain: Final = plain  # its plain score
+        self.plain_hit: Final = plain_hit  # whether the plain answer, given or not, held it
+        self.learned: Final = learned  # its learned score as issued; NaN with no learner
+        self.loss: Final = loss  # the interval score (Winkler 1972); not finite unless both ends were bounded
+        self.levels: Final = levels  # whether each further level held it
+
+
+@mypyc_attr(acyclic=True)
 class Outcome:
     """An answer and its label. Totals, alarms and calibrators all learn from these."""
 
@@ -86,8 +109,9 @@ class Outcome:
         known: bool,
         class_name: str | None,
         score: float,
-        covered: bool,
+        verdict: Verdict,
         trial: bool,
+        censored: bool,
         delay: float,
         time: float,
     ) -> None:
@@ -97,9 +121,11 @@ class Outcome:
         self.label: Final = label
         self.known: Final = known  # False for a class that the model never offered
         self.class_name: Final = class_name  # of the label, for a classifier
-        self.score: Final = score  # NaN if the model now has another kind of score
-        self.covered: Final = covered
+        self.score: Final = score  # the plain one; NaN if the model now has another kind of score
+        self.verdict: Final = verdict
+        self.covered: Final = verdict.covered
         self.trial: Final = trial  # whether it tests the present calibration: bounded, and issued under it
+        self.censored: Final = censored  # whether only the quick labels can have come so far, as the stream is young
         self.delay: Final = delay  # seconds from the prediction to its label
         self.time: Final = time  # the engine's clock
 

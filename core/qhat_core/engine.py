@@ -30,7 +30,7 @@ from qhat_core.values import check_label, identifier, optional
 
 class Engine:
     def __init__(self, config: EngineConfig, tables: tuple[Table, Table] | None = None) -> None:
-        self.config = config
+        self.config, self.context = config, config.context
         self.join = Join(config, tables[0], tables[1]) if tables else Join(config, Table(), Table())
         self.models = Models(config)
         self.totals = StreamTotals()
@@ -60,11 +60,9 @@ class Engine:
 
     def _predict(self, event: Prediction) -> None:
         fields = event.fields
-        id, context = (
-            identifier(fields.get("id")),
-            Context(self.now if event.at is None else event.at, optional(fields, "group")),
-        )
+        id, group = identifier(fields.get("id")), optional(fields, "group")
         model = self.models.find(fields)
+        context = Context(self.now if event.at is None else event.at, group, model.context_values(fields))
         classes = len(model.scoring.classes.names)
         try:
             output = model.scoring.score.read(id, fields)
@@ -75,6 +73,8 @@ class Engine:
             model.scoring.forget_classes(classes)
             raise
         if model.batch < 0 or model.undecided:
+            if model.config.adapts and not model.calibrated() and (other := self.models.predecessor(model)):
+                model.inherit(other)
             self.models.admit(model)
         self._effects.answered.append(event)
         self._effects.answers.append(repeated or self._issue(id, row, model, output, context))

@@ -8,6 +8,7 @@ MODELS: Final = 1_000
 GROUPS: Final = 1_000  # calibrated apart in one model; later ones share a calibration
 EARLY_LABELS: Final = 1_000  # that wait under one id, as no more models could use them
 OTHER: Final = "(other)"  # the name that classes or groups share, past a limit
+LISTED: Final = 8  # context fields, or further levels
 ROWS: Final = 10_000  # in one message
 PARTS: Final = 1_000  # sampled answers, or claims, in one event
 LABEL_BYTES: Final = 64 * 1024

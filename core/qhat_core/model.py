@@ -3,20 +3,23 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from qhat_core import shaping
+from qhat_core import answering, limits, shaping
 from qhat_core.calibrators.base import Calibrator, Query, Seed
 from qhat_core.calibrators.mondrian import Mondrian
 from qhat_core.calibrators.window import Level
-from qhat_core.catalogue import METHODS, OBSERVERS
+from qhat_core.catalogue import CONTEXT, METHODS, OBSERVERS
 from qhat_core.config import ModelConfig
 from qhat_core.effects import Answer, Outcome, Served
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
 from qhat_core.identity import Identity
 from qhat_core.join.rows import Context, IssuedAnswer, Shape
+from qhat_core.learning.gate import Lesson
+from qhat_core.learning.learner import BUILDS_ON, Learner
 from qhat_core.observers.base import Observer, Reference
 from qhat_core.observers.totals import ModelTotals
 from qhat_core.scores import temperature
@@ -24,6 +27,7 @@ from qhat_core.scores.base import Score
 from qhat_core.scores.sets import ClassScore
 from qhat_core.scoring import Scoring, load_scoring
 from qhat_core.state.parts import Saver, Stored
+from qhat_core.values import optional
 
 
 class Example(NamedTuple):
@@ -31,7 +35,7 @@ class Example(NamedTuple):
 
     output: bytes
     truth: Any
-    group: str | None
+    context: Context
 
 
 def new_calibrator(config: ModelConfig, by: str | None) -> Calibrator:
@@ -50,6 +54,7 @@ class Model:
         self.config, self.configured_alpha = config, config.alpha  # a command can give `config` another
         self.scoring = scoring
         self.level, self.calibrator = Level(config.alpha), new_calibrator(config, config.by)
+        self.learner = self._new_learner(0)
         self.observers: list[Observer] = [kind(config, scoring.score) for kind in OBSERVERS.values()]
         self.totals = next(each for each in self.observers if isinstance(each, ModelTotals))
         self.since = 0  # the first turn answered under the present alpha and calibration
@@ -59,13 +64,38 @@ class Model:
         self.commanded = False  # whether a command has set its windows, which a calibration file must then leave alone
         self.undecided = False  # whether its next event may call for another score, as the field mapping has changed
         self.batch = -1  # the last of the engine's batches to change it
+        self.inherited: Fields | None = None  # what its answers say, if it began with another version's calibration
+        self.own_from = 0  # the first turn that was answered without that
+        self.levels = {key: Level(float(1 - Fraction(key))) for key in config.levels}
         self._ages = config.window_age is not None
+        self._context = [(name, CONTEXT + name) for name in config.context]
         self._shaped = config.by in ("class", "both") or config.never_empty or config.p_values
         tags = {"model_version": identity.version, "horizon": identity.horizon}
         self._tags: Fields | None = {key: value for key, value in tags.items() if value} or None
 
+    def _new_learner(self, first: int) -> Learner | None:
+        score = self.scoring.score
+        return Learner(self.config, score, first) if self.config.learns and score.name in BUILDS_ON else None
+
+    def context_values(self, fields: Fields) -> tuple[str | None, ...]:
+        """A field mapping puts each under a key of its own, as its name may be a path."""
+        if not self._context:
+            return ()
+        return tuple([optional(fields, key if key in fields else name) for name, key in self._context])
+
     def clock(self) -> int:
         return self.totals.predictions if self.frozen is None else self.frozen
+
+    def thresholds(self, level: Level) -> dict[str, float]:
+        """The plain ones, as `Calibrator.thresholds` names them. Only the window can put them above the ceiling."""
+        ceiling, whole = self.scoring.score.ceiling, self.calibrator.window().threshold(level)
+        if self.learner is not None and self.learner.censored:
+            return {"": whole}
+        found = self.calibrator.thresholds(level, self.clock())
+        return {
+            key: each if each == math.inf or ceiling < whole < math.inf else min(each, ceiling)
+            for key, each in found.items()
+        }
 
     def calibrated(self) -> bool:
         return self.commanded or self.calibrator.window().added > 0
@@ -80,7 +110,10 @@ class Model:
         )
         if self._ages and self.frozen is None:
             calibrator.age(now, query)
-        qhat = calibrator.threshold(query)
+        if (learner := self.learner) is not None and self.frozen is None:
+            learner.catch_up(query.clock, self.totals.pending, now)
+        censored = learner is not None and learner.censored  # feedback would then chase the misses of an unfair sample
+        qhat = calibrator.window(query).threshold(self.level) if censored else calibrator.threshold(query)
         if score.ceiling < qhat < math.inf:  # only the window can say that the level is out of reach; feedback cannot
             qhat = max(score.ceiling, calibrator.window(query).threshold(self.level))
         shape: Shape | None = None
@@ -88,13 +121,31 @@ class Model:
             shape, qhat = shaping.shape(score, output, calibrator, query, qhat)
         tick = calibrator.count(query) if self.frozen is None else 0
         issued = IssuedAnswer(self.name, context, output, crc32(output), qhat, self.totals.predictions, tick, shape)
+        signal, top = score.signals(output)
+        if learner is not None:
+            issued.fit = learner.fit(output, context, signal, qhat)
+        if self.levels:
+            issued.levels = self._further(query, issued)
         answer = self._answer(score, id, output, issued)
         issued.automated = answer.automated is True
-        signal, top = score.signals(output)
+        if learner is not None and issued.fit is not None and self.frozen is None:
+            learner.answered(issued.fit, signal, issued.automated)
         served = Served(answer, issued, output, score.size(output, answer.region), signal, top)
         for observer in self.observers:
             observer.answered(served)
         return answer, issued
+
+    def _further(self, query: Query, issued: IssuedAnswer) -> dict[str, float]:
+        """Feedback moves only the answer's own threshold, so the others are kept on their side of it."""
+        found, own, used = {}, issued.threshold(), issued.fit is not None and issued.fit.used
+        for index, (key, level) in enumerate(self.levels.items()):
+            if used and self.learner is not None:
+                threshold = self.learner.strata.levels[index]
+            else:
+                threshold = self.calibrator.threshold(Query(query.context, level, query.clock))
+            low, high = level.alpha >= self.level.alpha, level.alpha <= self.level.alpha
+            found[key] = own if low and high else min(threshold, own) if low else max(threshold, own)
+        return found
 
     def repeat(self, id: str, output: bytes, fields: Fields, issued: IssuedAnswer) -> Answer:
         """Give the answer that this prediction was given before. A former score may read the event differently."""
@@ -110,19 +161,8 @@ class Model:
         return self._answer(score, id, output, issued)
 
     def _answer(self, score: Score, id: str, output: bytes, issued: IssuedAnswer) -> Answer:
-        qhat, more = issued.qhat, self._tags
-        region: Any
-        if issued.shape is not None and isinstance(score, ClassScore):
-            region, shaped = shaping.fields(score, output, issued.shape)
-            more = (more or {}) | shaped
-        else:
-            region = score.region(output, qhat)
-        ok = qhat != math.inf and qhat <= score.ceiling
-        status = "ok" if ok else "warming_up" if qhat == math.inf else "unreachable"
-        automated = None
-        if isinstance(score, ClassScore):
-            automated = ok and len(region) == 1 and (more is None or "warming_up" not in more)
-        return Answer(id, self.base, score.field, region, qhat if ok else None, status, more, automated)
+        more = self._tags if issued.turn >= self.own_from else self.inherited
+        return answering.answer(id, self.base, score, output, issued, more)
 
     def check(self, issued: IssuedAnswer, output: bytes, label: Any) -> None:
         """Raise `Rejected` now if `judge` would later."""
@@ -132,27 +172,41 @@ class Model:
         """Judge a label, given at `time`, against the answer that was issued, and learn from it."""
         issued_by, present = self.scoring.at(issued.turn), self.scoring.score
         truth = issued_by.truth(output, label)
-        score = issued_by.score(output, truth)
-        covered, trial = issued_by.covers(output, truth, score, issued.qhat), issued.qhat != math.inf
-        class_name = None
-        if isinstance(issued_by, ClassScore):
-            class_name = None if truth is None else issued_by.classes.names[truth]
-            if issued.shape is not None:
-                place = issued_by.place(output, truth)
-                mark = shaping.OUT if place < 0 else issued.shape.marks[place]
-                covered, trial = mark != shaping.OUT, trial and mark != shaping.UNCALIBRATED
+        verdict, class_name = answering.verdict(issued_by, output, issued, truth, self.level.alpha), None
+        score, trial, delay = verdict.plain, verdict.bounded and issued.turn >= self.since, time - issued.context.time
+        if isinstance(issued_by, ClassScore) and truth is not None:
+            class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window
             score = present.score(output, truth) if issued_by.name == present.name else math.nan
-        trial, delay, issued.output = trial and issued.turn >= self.since, time - issued.context.time, None
-        outcome = Outcome(id, issued, output, label, truth is not None, class_name, score, covered, trial, delay, now)
+        censored = self.learner is not None and self.learner.censored
+        outcome = Outcome(
+            id, issued, output, label, truth is not None, class_name, score, verdict, trial, censored, delay, now
+        )
         learning = self.frozen is None and not math.isnan(score)
         if learning:
             self.calibrator.learn(outcome, issued.turn, self.totals.predictions, trial)
+            if self.learner is not None:
+                self.learner.judged(outcome, truth, self.totals.predictions)
+            if self.own_from > self.totals.predictions and self.totals.coverage.labels >= 10 * self.config.shortest:
+                self._disinherit()
+        issued.output, issued.fit = None, None if issued.fit is None else issued.fit.judged()
         for observer in self.observers:
             observer.judged(outcome, self.calibrator)
         if learning and self.scoring.is_tuning():
             self._tune([(output, truth)], temperature.LABELS)
         return outcome
+
+    def inherit(self, other: "Model") -> None:
+        """Begin with a sample of another version's scores. What was learned of its errors may not hold for this one."""
+        self.calibrator.seed(other.calibrator.sample(8 * self.config.shortest))
+        self.inherited, self.own_from = (self._tags or {}) | {"inherited_from": other.name}, limits.ENDLESS
+        if self.learner is not None and other.learner is not None:
+            self.learner.positive = other.learner.positive
+
+    def _disinherit(self) -> None:
+        old, self.calibrator = self.calibrator, new_calibrator(self.config, self.config.by)
+        self.calibrator.take_over(old, self.clock(), 0)
+        self.own_from = self.totals.predictions
 
     def _tune(self, examples: list[tuple[bytes, Any]], enough: int) -> None:
         """Once the temperature is fitted the windows start again, so they hold no event that it was fitted on."""
@@ -170,15 +224,19 @@ class Model:
     def calibrate(self, examples: list[Example]) -> None:
         """Fill the windows from a calibration set, for which no answers are issued."""
         self.seeded = True
+        if self.own_from > self.totals.predictions:
+            self._disinherit()
         if self.scoring.is_tuning():
             step = max(2, len(examples) // temperature.LABELS)  # evenly through the set, which may be sorted
             self._tune([(each.output, each.truth) for each in examples[::step]], 0)
             examples = [example for index, example in enumerate(examples) if index % step]
         score, seeds = self.scoring.score, list[Seed]()
-        for output, truth, group in examples:
+        for output, truth, context in examples:
             class_name = score.classes.names[truth] if isinstance(score, ClassScore) and truth is not None else None
-            seeds.append(Seed(score.score(output, truth), group, class_name))
+            seeds.append(Seed(score.score(output, truth), context.group, class_name))
         self.calibrator.seed(seeds)
+        if self.learner is not None:
+            self.learner.seed([Lesson(-1, each.context, each.output, each.truth, None, 0.0, 0.0) for each in examples])
         qhat, outputs = self.calibrator.window().threshold(self.level), [example.output for example in examples]
         foreseeable = qhat != math.inf and not self.config.by and not (self._shaped and isinstance(score, ClassScore))
         sizes = [score.size(output, score.region(output, qhat)) for output in outputs if foreseeable]
@@ -192,6 +250,8 @@ class Model:
     def recalibrate(self, recent: int, examples: list[Example]) -> None:
         """Start the windows and the reference period again: empty, from the `recent` newest labels, or from a set."""
         old, self.seeded, self.commanded = self._restart(self.config, "all"), False, True
+        self.own_from = min(self.own_from, self.totals.predictions)
+        self.learner = self._new_learner(self.totals.predictions)
         first = min(sorted(old.turns())[-recent:], default=self.since) if recent and not examples else self.since
         self.calibrator.take_over(old, self.clock(), first)
         if examples:
@@ -202,6 +262,7 @@ class Model:
         config, self.commanded = replace(self.config, alpha=alpha), self.calibrated()
         old = self._restart(config, "alpha")
         self.calibrator.take_over(old, self.clock(), None)
+        self.learner = self._new_learner(self.totals.predictions)
 
     def freeze(self, frozen: bool) -> None:
         """While frozen, labels are judged and counted, but the threshold neither learns nor ages."""
@@ -214,6 +275,7 @@ class Model:
         scoring.follow(self.scoring.recipes, self.totals.predictions)
         model = Model(self.identity, self.config, scoring)
         model._load_observers({each.name: _dump(each) for each in self.observers}, "all")
+        model.learner = model._new_learner(self.totals.predictions)
         model.last, model.frozen, model.configured_alpha = self.last, self.frozen, self.configured_alpha
         return model
 
@@ -231,9 +293,12 @@ class Model:
         alphas = {"alpha": self.config.alpha, "configured_alpha": self.configured_alpha, "by": self.config.by}
         turns = {"predictions": self.totals.predictions, "since": self.since, "frozen": self.frozen, "last": self.last}
         flags = {"seeded": self.seeded, "commanded": self.commanded, "undecided": self.undecided}
-        saver.put("model", "", {"identity": self.identity, **alphas, **turns, **flags})
+        origin = {"inherited": self.inherited, "own_from": self.own_from}
+        saver.put("model", "", {"identity": self.identity, **alphas, **turns, **flags, **origin})
         self.scoring.save(saver)
         self.calibrator.save(saver, "")
+        if self.learner is not None:
+            self.learner.save(saver)
         for observer in self.observers:
             saver.put("observer", observer.name, _dump(observer))
 
@@ -256,6 +321,10 @@ def load_model(stored: Stored, configured: ModelConfig) -> Model:
     model.seeded, model.undecided, model.commanded = head["seeded"], head["undecided"], head["commanded"] and same_score
     parts = {name: stored.get("observer", name) for name in OBSERVERS}
     model._load_observers(parts, "all" if not same_score else None if same_alpha else "alpha")
+    model.inherited, model.own_from = head.get("inherited"), head.get("own_from", 0)
+    model.learner = model._new_learner(head["predictions"])
+    if same_score and same_alpha and model.learner is not None:
+        model.learner.load(stored)
     if same_score:
         model.calibrator.load(stored, "", model.clock(), same_alpha)
     return model

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from qhat_core import limits
-from qhat_core.catalogue import METHODS, SCORES
+from qhat_core.catalogue import EVENT_FIELDS, METHODS, SCORES
 from qhat_core.classes import Classes
 from qhat_core.config import EngineConfig, require
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
 from qhat_core.identity import identify
+from qhat_core.join.rows import Context
 from qhat_core.model import Example, Model
 from qhat_core.scoring import Scoring, infer
 from qhat_core.values import check_label, identifier, optional
@@ -20,10 +21,12 @@ class Models:
     def __init__(self, config: EngineConfig) -> None:
         for each in config.every():
             require(
-                each.score is None or each.score in SCORES,
-                f"score must be one of {', '.join(SCORES)}, not {show(each.score)}",
+                each.plain_score is None or each.score in SCORES,
+                f"score must be one of learned, {', '.join(SCORES)}, not {show(each.score)}",
             )
             require(each.method in METHODS, f"method must be one of {', '.join(METHODS)}, not {show(each.method)}")
+            for name in each.context:
+                require(name not in EVENT_FIELDS - {"group"}, f"context cannot name {name}, which qhat reads itself")
         self.by_name: dict[str, Model] = {}
         self._config, self._default = config, config.join.model
 
@@ -39,13 +42,26 @@ class Models:
                     raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
                 config = self._config.of(identity.model)
                 return Model(identity, config, Scoring(config, infer(fields, config), Classes()))
-        if model.undecided and model.config.score is None:
+        if model.undecided and model.config.plain_score is None:
             inferred = infer(fields, replace(model.config, classes=()))
             return model if inferred == model.scoring.inferred else model.successor(inferred)
         return model
 
     def admit(self, model: Model) -> None:
         self.by_name[model.name], model.undecided = model, False
+
+    def predecessor(self, model: Model) -> Model | None:
+        """For a new version, the calibrated one of the same kind that has predicted last."""
+        found = None
+        for other in self.by_name.values():
+            alike = (other.base, other.identity.horizon) == (model.base, model.identity.horizon)
+            if (
+                alike
+                and other.scoring.recipes[-1][:2] == model.scoring.recipes[-1][:2]
+                and other.calibrator.window().length
+            ):
+                found = other if found is None or other.last >= found.last else found
+        return found
 
     def named(self, name: str) -> list[Model]:
         """All versions and horizons of the model of this name, or else the one whose full name it is."""
@@ -93,6 +109,7 @@ class Models:
 
     def _example(self, row: Fields) -> tuple[Model, Example]:
         model, label, group = self.find(row), row.get("label"), optional(row, "group")
+        values = model.context_values(row)
         scoring, classes = model.scoring, len(model.scoring.classes.names)
         try:
             output = scoring.score.read(identifier(row.get("id")), row)
@@ -101,4 +118,4 @@ class Models:
             scoring.forget_classes(classes)
             raise
         self.admit(model)
-        return model, Example(output, truth, group)
+        return model, Example(output, truth, Context(0.0, group, values))

@@ -19,6 +19,7 @@ class Alarm(Struct, frozen=True):
 class Report(Struct, frozen=True):
     model: str
     score: str
+    learned: bool  # whether answers now come from the learned score, which builds on that one
     settings: dict[str, Any]  # all that is needed besides a threshold, to form an answer
     method: str
     classifier: bool  # whether each event has one true class
@@ -58,14 +59,14 @@ def report(model: Model) -> Report:
     classifier, alarming = isinstance(score, ClassScore), [each for each in model.observers if each.alarming]
     unreachable = score.ceiling != math.inf and score.ceiling < window.threshold(model.level) < math.inf
     thresholds = {
-        key: None if each == math.inf or unreachable else min(each, score.ceiling)
-        for key, each in model.calibrator.thresholds(model.level, model.clock()).items()
+        key: None if each == math.inf or unreachable else each for key, each in model.thresholds(model.level).items()
     }
-    lately = model.totals.coverage.lately
+    learner, lately = model.learner, model.totals.coverage.lately
     shortfall = None if lately is None else max(0.0, 1 - config.alpha - lately)
     return Report(
         model=model.name,
         score=score.name,
+        learned=learner is not None and learner.in_charge(),
         settings=model.scoring.recipes[-1].settings | ({"never_empty": config.never_empty} if classifier else {}),
         method=config.method,
         classifier=classifier,
@@ -80,5 +81,6 @@ def report(model: Model) -> Report:
         totals=model.totals.copy(),
         alarms={each.name: Alarm(each.active, each.begun, each.evidence) for each in alarming},
         drift={each.name: each.distance() for each in alarming} | {"coverage_drop": shortfall},
-        readings={name: value for each in model.observers for name, value in each.readings().items()},
+        readings={name: value for each in model.observers for name, value in each.readings().items()}
+        | {"estimated_coverage": None if learner is None else learner.strata.estimated_coverage()},
     )

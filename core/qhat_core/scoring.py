@@ -28,16 +28,16 @@ def infer(fields: Fields, config: ModelConfig) -> str:
     """The score that an event calls for, or else the one chosen by a setting."""
     for score in SCORES.values():
         if score.suits(fields):
-            if config.classes and config.score is None and score.region_name == "interval":
+            if config.classes and config.plain_score is None and score.region_name == "interval":
                 raise Rejected(
                     Reason.BAD_OUTPUT,
                     "classes is set, so the model must give probabilities (probs, logits or probability), not "
                     f"{score.needs[0]}; for a regressor, leave classes out of its settings",
                 )
             return score.name
-    if config.score is None:
+    if config.plain_score is None:
         raise Rejected(Reason.BAD_OUTPUT, "the event has no usable model output, such as probs or prediction")
-    return config.score
+    return config.plain_score
 
 
 class Scoring:
@@ -45,7 +45,7 @@ class Scoring:
         """`inferred` is the score that the first event called for, which a setting can override."""
         self.inferred, self.classes, self._config = inferred, classes, config
         classes.extend(config.classes)
-        kind = SCORES[config.score or inferred]
+        kind = SCORES[config.plain_score or inferred]
         if config.by in ("class", "both") and not issubclass(kind, ClassScore):
             raise Rejected(
                 Reason.BAD_OUTPUT, f"calibrating by class needs one true class, but the score is {kind.name}"

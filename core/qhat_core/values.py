@@ -82,7 +82,9 @@ def check_label(value: Any) -> Any:
     """A label as plain data that can be stored. Whether it suits a model is for that model's score to say."""
     if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
         return value
-    if (type(value) is int or type(value) is float) and abs(value) < _MOST:
+    if type(value) is int and abs(value) < _MOST:
+        return value
+    if type(value) is float and abs(value) <= limits.MAGNITUDE:
         return value
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -58,6 +58,10 @@ class Monitor:
         self._pipeline = Pipeline(Settings(settings, models or {}).engine())
         self._clock = clock
 
+    @property
+    def _context(self) -> frozenset[str]:
+        return self._pipeline.engine.context
+
     def __getstate__(self) -> dict[str, Any]:
         """The engine is pickled in the stored format, which is the same whether or not qhat is compiled."""
         state, engine = dict(vars(self)), self._pipeline.engine
@@ -82,7 +86,7 @@ class Monitor:
     def predict_one(self, id: object, **fields: Any) -> Answer:
         """Answer one prediction, given as the fields of an event. Raises `Rejected`."""
         if not EVENT_FIELDS.issuperset(fields):
-            arrays.check_fields(tuple(fields))
+            arrays.check_fields(tuple(fields), self._context)
         fields["id"] = id
         effects = self._pipeline.run([Prediction(self._clock(), None, 0, fields)])
         if effects.notices and (errors := _errors(effects)):
@@ -100,7 +104,7 @@ class Monitor:
 
     def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
         """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
-        return self._many(arrays.Rows({"id": ids, **columns}, model), labels=False)
+        return self._many(arrays.Rows({"id": ids, **columns}, model, self._context), labels=False)
 
     def learn_many(self, ids: ArrayLike, labels: ArrayLike, model: str | None = None) -> None:
         """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
@@ -118,7 +122,7 @@ class Monitor:
 
     def calibrate(self, labels: ArrayLike, model: str | None = None, **columns: ArrayLike) -> None:
         """Fill the window from held-out outputs and their labels. Raises `RejectedRows` after the last row."""
-        given = arrays.Rows({"label": labels, **columns}, model)
+        given = arrays.Rows({"label": labels, **columns}, model, self._context)
         rows = [{"id": row, **given.fields(row), "row": row} for row in range(given.count)]
         effects = self._pipeline.run([Command(None, "calibrate", rows=rows)])
         (result,) = (notice for notice in effects.notices if isinstance(notice, Result))

@@ -1,6 +1,6 @@
 """The default method beside its peers, on real streams under five patterns of label arrival.
 
-Usage: python -m tests.benchmarks.methods STREAMS [PLOT]
+Usage: python -m tests.benchmarks.methods STREAMS
 """
 
 import hashlib
@@ -9,9 +9,9 @@ import subprocess
 import sys
 from collections import defaultdict
 
-import matplotlib.pyplot as plt
 import numpy as np
 
+from qhat import Monitor
 from qhat_core.calibrators.window import Window
 from tests.benchmarks import peers, streams
 from tests.benchmarks.output import table
@@ -37,7 +37,7 @@ def aci(scores, due):
     """Gibbs and Candes 2021, with their step of 0.005, over a window of 1,000."""
     window, alpha, offered, arriving = Window(1000), ALPHA, [], defaultdict(list)
     for turn in range(len(scores)):
-        rank = math.ceil((len(window) + 1) * (1 - alpha))
+        rank = math.ceil((window.length + 1) * (1 - alpha))
         offered.append(window.kth(rank) if rank > 0 else 0.0)
         arriving[due[turn]].append(turn)
         for labelled in arriving.pop(turn, ()):
@@ -59,6 +59,21 @@ def online_conformal(scores, due):
     return {name: after[known] for name, after in np.load(result).items()}
 
 
+def learned(stream, due):
+    """Whether each default answer held its label, and its size."""
+    monitor, arriving, covered, sizes = Monitor(clock=lambda: 0), defaultdict(list), [], []
+    for turn, event in enumerate(stream.events):
+        field, label = "prediction" if stream.probs is None else "probs", event["label"]
+        region = monitor.predict_one(turn, **{field: event[field]}).region or []
+        low, high = np.array(region or [math.nan] * 2, float) if stream.probs is None else (0, len(region))
+        covered.append(low <= label <= high if stream.probs is None else label in region)
+        sizes.append(high - low if region else 0)
+        arriving[due[turn]].append(turn)
+        for labelled in arriving.pop(turn, ()):
+            monitor.learn_one(labelled, stream.events[labelled]["label"])
+    return np.array(covered[WARM:]), np.mean(sizes[WARM:])
+
+
 def measure(all_streams, with_peers):
     """By method and pattern: coverage gap, local error and size against the rolling window's, share unbounded."""
     rows = defaultdict(lambda: defaultdict(list))
@@ -68,7 +83,8 @@ def measure(all_streams, with_peers):
             if with_peers:
                 offers["fixed"] = thresholds(stream.scores, due, method="fixed")
                 offers |= {"ACI": aci(stream.scores.tolist(), due.tolist()), **online_conformal(stream.scores, due)}
-            found = {}
+            covered, size = learned(stream, due.tolist())
+            found = {"learned": (abs(covered.mean() - 1 + ALPHA), local_error(covered, ALPHA), size, 0)}
             for method, offered in offers.items():
                 covered, bounded = (stream.scores <= offered)[WARM:], np.isfinite(offered[WARM:])
                 size = stream.sizes(offered)[WARM:][bounded].mean()
@@ -88,39 +104,14 @@ def cell(figures):
     return f"{gap.mean():.4f}, {geometric(local):.2f}, {last}"
 
 
-def plot(results, path):
-    figure, axes = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
-    for method, by_pattern in results.items():
-        style = {"color": "black", "linewidth": 2.5, "zorder": 3} if method == "adaptive" else {"linewidth": 1.2}
-        label = "qhat adaptive" if method == "adaptive" else method
-        axes[0].plot(
-            list(by_pattern), [100 * each[:, 0].mean() for each in by_pattern.values()], "o-", label=label, **style
-        )
-        axes[1].plot(list(by_pattern), [geometric(each[:, 1]) for each in by_pattern.values()], "o-", **style)
-    titles = ("Distance of overall coverage from 90%, in points", "Local coverage error, as a multiple of rolling's")
-    for axis, title, ticks in zip(axes, titles, ((0.01, 0.1, 1, 10), (0.25, 0.5, 1, 2, 4)), strict=True):
-        axis.set(yscale="log", title=title, xlabel="how labels arrive (lower is better)")
-        axis.set_yticks(ticks, map(str, ticks))
-        axis.minorticks_off()
-        axis.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=7, frameon=False)
-    figure.savefig(path, dpi=100)
-
-
-def main(folder, picture=None):
+def main(folder):
     all_streams = streams.load(folder)
     results = measure(all_streams, with_peers=True)
     rows = [(method, *map(cell, by_pattern.values())) for method, by_pattern in results.items()]
-    worst = [
-        f"{each[:, 1].max():.2f} ({all_streams[each[:, 1].argmax()].name})" for each in results["adaptive"].values()
-    ]
     for stream in all_streams:
         stream.reverse()
-    rows.append(("adaptive, streams run backwards", *map(cell, measure(all_streams, False)["adaptive"].values())))
-    rows.append(("adaptive, local error on its worst stream", *worst))
+    rows.append(("learned, streams run backwards", *map(cell, measure(all_streams, False)["learned"].values())))
     table(("method", *results["adaptive"]), rows)
-    if picture:
-        plot(results, picture)
 
 
 if __name__ == "__main__":

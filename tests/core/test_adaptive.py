@@ -63,9 +63,10 @@ def test_a_burst_sorted_by_score_does_not_pass_for_drift():
     order = np.concatenate([low + np.argsort(scores[low : low + 2000]) for low in range(0, 60_000, 2000)])
     monitor, offered = Monitor(), []
     for low in range(0, 60_000, 2000):
-        offered += [answer.qhat for answer in monitor.predict_many(range(low, low + 2000), prediction=[0] * 2000)]
+        offered += [answer.interval for answer in monitor.predict_many(range(low, low + 2000), prediction=[0] * 2000)]
         monitor.learn_many(order[low : low + 2000], scores[order[low : low + 2000]])
-    assert np.exp(-np.array(offered[10_000:])).mean() == pytest.approx(0.1, abs=tolerance(0.1, 8192))
+    below, above = np.exp(-np.array(offered[10_000:])).T
+    assert (1 - below + above).mean() == pytest.approx(0.1, abs=tolerance(0.1, 8192))
 
 
 def test_a_sorted_calibration_set_gives_its_conformal_threshold():
@@ -75,7 +76,7 @@ def test_a_sorted_calibration_set_gives_its_conformal_threshold():
 
 
 def test_constant_scores_are_covered():
-    monitor = teach(Monitor(), [({"probs": [0.3, 0.7]}, 0)] * 3000)
+    monitor = teach(Monitor(score="lac"), [({"probs": [0.3, 0.7]}, 0)] * 3000)
     assert monitor.report().totals.coverage.misses == 0
 
 

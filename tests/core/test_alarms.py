@@ -88,7 +88,7 @@ def test_an_alarm_is_logged_and_listed(replay, caplog):
 
 def test_coverage_by_class_shows_what_the_total_hides():
     rows = [({"probs": {"flown": 0.98, "cancelled": 0.02}}, "flown" if i % 50 else "cancelled") for i in range(1, 1001)]
-    classes = teach(Monitor(), rows).report().totals.classes
+    classes = teach(Monitor(score="lac"), rows).report().totals.classes
     assert (classes["flown"].misses, classes["cancelled"].misses, classes["cancelled"].lately) == (0, 20, 0)
 
 

@@ -132,7 +132,7 @@ def test_a_point_is_not_an_empty_interval(replay):
 def test_a_rare_group_is_answered_as_in_a_model_of_its_own(delay):
     random, n = np.random.default_rng(0), 600
     labels = (random.normal(size=n) * (2 + np.sin(np.arange(n) / 30))).tolist()
-    shared, alone, answers = Monitor(by="group"), Monitor(), ([], [])
+    shared, alone, answers = Monitor(by="group"), Monitor(score="residual"), ([], [])
     for i in range(n):
         teach(shared, residuals([1] * 29, group="common"), f"{i}-")
         for monitor, found in zip((shared, alone), answers, strict=True):

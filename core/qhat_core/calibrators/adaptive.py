@@ -57,7 +57,7 @@ class Adaptive(Rolling):
         # The memory spans two delays, so that the mean holds steady through a burst.
         self.delay += (max(0, clock - tick - 1) - self.delay) / (100.0 + 2.0 * self.delay)
         if trial:
-            error, limit = pool.alpha if outcome.covered else pool.alpha - 1.0, pool.reach / self._gain
+            error, limit = pool.alpha if outcome.verdict.plain_hit else pool.alpha - 1.0, pool.reach / self._gain
             self.integral_error = min(max(self.integral_error + error, -limit), limit)
             self.recent_error += (error - self.recent_error) / (2.0 / pool.reach + self.delay / 2.0)
         self.waiting += 1

@@ -71,6 +71,10 @@ class Calibrator:
         """Take a calibration set, for which no answers were issued."""
         raise NotImplementedError
 
+    def sample(self, count: int) -> list[Seed]:
+        """Up to that many of the scores, from each stratum."""
+        raise NotImplementedError
+
     def age(self, now: float, query: Query) -> None:
         """Forget the scores that are older than `window_age`, before a query that would rest on them."""
         raise NotImplementedError

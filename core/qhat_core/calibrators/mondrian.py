@@ -6,12 +6,14 @@ from typing import Final
 
 from qhat_core import limits
 from qhat_core.calibrators.base import Calibrator, Query, Seed
+from qhat_core.calibrators.rolling import Rolling
 from qhat_core.calibrators.window import Level, Window
 from qhat_core.config import ModelConfig
 from qhat_core.effects import Outcome
 from qhat_core.state.parts import Saver, Stored
 
 NO_GROUP: Final = "(none)"
+_MANY: Final = 10  # strata
 
 
 class Mondrian(Calibrator):
@@ -25,6 +27,7 @@ class Mondrian(Calibrator):
         self._key, self._by_group, self._overall, self._inner = key, key == "group", overall, inner
         self._strata: dict[str, Calibrator] = {}
         self._clocks: dict[str, int] = {}
+        self._few, self._rare = math.ceil(1 / config.alpha), Rolling(config)  # the first few scores of each stratum
 
     def _name(self, group: str | None, class_name: str | None) -> str | None:
         """Groups past the limit share one stratum."""
@@ -45,9 +48,16 @@ class Mondrian(Calibrator):
         name = self._name(query.context.group, query.class_name)
         if name is None:
             return self._overall.threshold(query)
-        if (stratum := self._strata.get(name)) is None:
-            return math.inf
-        return stratum.threshold(Query(query.context, query.level, self._clock(name, query.clock), query.class_name))
+        found = math.inf
+        if (stratum := self._strata.get(name)) is not None:
+            found = stratum.threshold(
+                Query(query.context, query.level, self._clock(name, query.clock), query.class_name)
+            )
+        return self._borrowed(query.level) if found == math.inf else found
+
+    def _borrowed(self, level: Level) -> float:
+        """A stratum with too few labels is taken to be like others when they were new, if there have been many."""
+        return self._rare.scores.threshold(level) if self._rare.scores.length >= _MANY * self._few else math.inf
 
     def window(self, query: Query | None = None) -> Window:
         name = None if query is None else self._name(query.context.group, query.class_name)
@@ -59,7 +69,9 @@ class Mondrian(Calibrator):
         found = self._overall.thresholds(level, clock)
         for name, stratum in self._strata.items():
             for inner, threshold in stratum.thresholds(level, self._clock(name, clock)).items():
-                found[f"{name}/{inner}" if inner else name] = threshold
+                found[f"{name}/{inner}" if inner else name] = (
+                    self._borrowed(level) if threshold == math.inf else threshold
+                )
         return found
 
     def count(self, query: Query) -> int:
@@ -73,6 +85,8 @@ class Mondrian(Calibrator):
         self._overall.learn(outcome, outcome.issued.turn if self._by_group else tick, clock, False)
         if (name := self._name(outcome.issued.context.group, outcome.class_name)) is not None:
             own = max(0, outcome.issued.tick) if self._by_group else tick
+            if self.config.adapts and self._get(name).window().added < self._few:
+                self._rare.learn(outcome, tick, clock, False)
             self._get(name).learn(outcome, own, self._clock(name, clock), trial)
 
     def seed(self, seeds: list[Seed]) -> None:
@@ -84,6 +98,15 @@ class Mondrian(Calibrator):
                 by_name.setdefault(name, []).append(seed)
         for name, its_seeds in by_name.items():
             self._strata[name].seed(its_seeds)
+        if self.config.adapts:
+            self._rare.seed([each for found in by_name.values() for each in found[:: -(-len(found) // self._few)]])
+
+    def sample(self, count: int) -> list[Seed]:
+        return [
+            Seed(seed.score, name, seed.class_name) if self._by_group else Seed(seed.score, None, name)
+            for name, stratum in self._strata.items()
+            for seed in stratum.sample(count)
+        ]
 
     def age(self, now: float, query: Query) -> None:
         if (name := self._name(query.context.group, None)) is not None:
@@ -97,6 +120,7 @@ class Mondrian(Calibrator):
     def take_over(self, old: Calibrator, clock: int, first: int | None) -> None:
         assert isinstance(old, Mondrian)
         self._overall.take_over(old._overall, clock, first)
+        self._rare.take_over(old._rare, clock, first)
         self._clocks = old._clocks
         for name, stratum in old._strata.items():
             self._get(name).take_over(stratum, self._clock(name, clock), first)
@@ -109,6 +133,8 @@ class Mondrian(Calibrator):
 
     def save(self, saver: Saver, stratum: str) -> None:
         self._overall.save(saver, stratum)
+        if self._rare.scores.length:
+            self._rare.save(saver, f"rare {stratum}")
         kind, version = f"strata by {self._key}", (self, len(self._strata))
         if saver.last_version(kind, stratum, version) != version:
             saver.put(kind, stratum, list(self._strata))
@@ -119,6 +145,8 @@ class Mondrian(Calibrator):
 
     def load(self, stored: Stored, stratum: str, clock: int, same_alpha: bool) -> None:
         self._overall.load(stored, stratum, clock, same_alpha)
+        if self.config.adapts:
+            self._rare.load(stored, f"rare {stratum}", clock, same_alpha)
         names = stored.get(f"strata by {self._key}", stratum) or []
         if self._by_group:
             self._clocks = dict(zip(names, stored.get("clocks", stratum) or (), strict=False))

@@ -11,8 +11,13 @@ from qhat_core.config import ModelConfig
 from qhat_core.effects import Outcome
 from qhat_core.state.parts import Saver, Stored
 
-_GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples spread evenly, modulo 1
+GOLDEN: Final = (5**0.5 - 1) / 2  # its multiples spread evenly, modulo 1
 _LATEST: Final = "latest "
+
+
+def _evenly(scores: Any, most: int) -> Any:
+    count = min(len(scores), most)
+    return np.sort(scores)[-(-np.arange(1, count + 1) * (len(scores) + 1) // (count + 1)) - 1]
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -44,11 +49,13 @@ class Rolling(Calibrator):
         Of more scores than fit, the window takes evenly spaced order statistics. Their ranks are rounded up, so the
         threshold is never below that of the whole set. They enter well mixed, as they will leave in that order.
         """
-        count = min(len(seeds), self.scores.capacity)
-        places = np.arange(1, count + 1)
-        sample = np.sort([seed.score for seed in seeds])[-(-places * (len(seeds) + 1) // (count + 1)) - 1]
-        for score in sample[np.argsort(places * _GOLDEN % 1)].tolist():
+        sample = _evenly([seed.score for seed in seeds], self.scores.capacity)
+        for score in sample[np.argsort(np.arange(1, len(sample) + 1) * GOLDEN % 1)].tolist():
             self.scores.add(score, UNDATED)
+
+    def sample(self, count: int) -> list[Seed]:
+        """Evenly through the window, as its newest scores may be the end of a sorted batch."""
+        return [Seed(score, None, None) for score in _evenly(self.scores.scores(), count).tolist()]
 
     def age(self, now: float, query: Query) -> None:
         if self.scores.length and self.scores.time(0) == UNDATED:
@@ -60,7 +67,7 @@ class Rolling(Calibrator):
         self.scores.extend(old.scores.rows() if first is None else old.latest().rows_since(first))
 
     def turns(self) -> list[int]:
-        return [turn for turn in self.latest().rows()["turn"].tolist() if turn >= 0]
+        return [turn for turn in self.latest().turns().tolist() if turn >= 0]
 
     def dump(self) -> dict[str, Any]:
         """What a subclass stores besides the window. It may change only when the window does."""

@@ -105,6 +105,9 @@ class Window:
     def scores(self) -> Any:
         return self._column(self._scores, 0)
 
+    def turns(self) -> Any:
+        return self._column(self._turns, 0)
+
     def rows(self, start: int = 0) -> Any:
         """From an index on, oldest first, each as a `ROW`."""
         rows = np.empty(self.length - start, ROW)

@@ -11,9 +11,40 @@ from qhat_core.identity import Identity
 class Context:
     """What is known of a prediction besides its output. Calibrators may fit their thresholds to it."""
 
-    def __init__(self, time: float, group: str | None) -> None:
+    def __init__(self, time: float, group: str | None, values: tuple[str | None, ...] = ()) -> None:
         self.time: Final = time
         self.group: Final = group
+        self.values: Final = values  # of the fields that the `context` setting names
+
+
+@mypyc_attr(acyclic=True)
+class Fit:
+    """What a learner made of one event."""
+
+    def __init__(self, form: bytes, notes: bytes) -> None:
+        self.form: Final = form  # with a threshold, it gives the region
+        self.notes: Final = notes  # what the form was made from, to learn by
+        self.threshold = 0.0
+        self.used = False  # whether it was the answer, or only ran beside the plain one
+        self.positive = False  # whether no label had been negative
+        self.stratum = self.lessons = 0  # how many labels had been learned
+
+    def stored(self) -> Any:
+        return self.form, self.notes, self.threshold, self.used, self.positive, self.stratum, self.lessons
+
+    def judged(self) -> "Fit":
+        """Only what it takes to repeat the answer."""
+        fit = Fit(self.form if self.used else b"", b"")
+        fit.threshold, fit.used, fit.positive = self.threshold, self.used, self.positive
+        return fit
+
+
+def restored_fit(row: list[Any] | None) -> Fit | None:
+    if row is None:
+        return None
+    fit = Fit(row[0], row[1])
+    fit.threshold, fit.used, fit.positive, fit.stratum, fit.lessons = row[2], row[3], row[4], row[5], row[6]
+    return fit
 
 
 class Shape(NamedTuple):
@@ -42,11 +73,17 @@ class IssuedAnswer:
         self.context: Final = context
         self.output = output  # dropped once it has been judged
         self.digest: Final = digest  # of the output, to tell a repeat from a conflict
-        self.qhat: Final = qhat
+        self.qhat: Final = qhat  # of the plain score
         self.turn: Final = turn  # its number among the model's predictions
         self.tick = tick  # and among those of its calibrator; -1 if it was stored in format 1
         self.shape: Final = shape
         self.automated = False
+        self.fit: Fit | None = None
+        self.levels: dict[str, float] | None = None  # the threshold of each further level
+
+    def threshold(self) -> float:
+        """The one that the answer was formed with."""
+        return self.fit.threshold if self.fit is not None and self.fit.used else self.qhat
 
     def stored(self) -> Any:
         time, group = self.context.time, self.context.group
@@ -61,12 +98,18 @@ class IssuedAnswer:
             self.automated,
             self.shape,
             self.tick,
+            None if self.fit is None else self.fit.stored(),
+            self.levels,
+            self.context.values,
         )
 
 
 def _restored_answer(row: list[Any]) -> IssuedAnswer:
     shape, tick = None if row[8] is None else Shape(*row[8]), row[9] if len(row) > 9 else -1
-    issued = IssuedAnswer(row[0], Context(row[1], row[6]), row[2], row[3], row[4], row[5], tick, shape)
+    context = Context(row[1], row[6], tuple(row[12]) if len(row) > 10 else ())
+    issued = IssuedAnswer(row[0], context, row[2], row[3], row[4], row[5], tick, shape)
+    if len(row) > 10:
+        issued.fit, issued.levels = restored_fit(row[10]), row[11]
     issued.automated = row[7]
     return issued
 

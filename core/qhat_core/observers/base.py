@@ -48,7 +48,7 @@ class Observer:
         self.config = config
 
     def readings(self) -> dict[str, float | None]:
-        """Figures by name. Each is in `Report.readings` and the JSON summary, and is exported as the gauge `qhat_NAME`."""
+        """By name. Each is in `Report.readings` and the JSON summary, and is exported as the gauge `qhat_NAME`."""
         return {}
 
     def distance(self) -> float | None:

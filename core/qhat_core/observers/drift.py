@@ -27,7 +27,7 @@ class ScoreDrift(Observer):
 
     def judged(self, outcome: Outcome, calibrator: Calibrator) -> None:
         scores, growing = self._scores, self._scores.growing
-        if math.isnan(outcome.score) or not (tested := scores.add(outcome.score)):
+        if math.isnan(outcome.score) or outcome.censored or not (tested := scores.add(outcome.score)):
             return
         if self._threshold != math.inf:
             for place in range(tested):

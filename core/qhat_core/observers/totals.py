@@ -1,5 +1,6 @@
 """Counts of what has happened. They only ever grow, apart from those that say what waits now."""
 
+import math
 from typing import Any, ClassVar, Final
 
 from qhat_core import limits
@@ -16,6 +17,7 @@ DELAY_BOUNDS: Final = [1.0, 10.0, 60.0, 600.0, 3600.0, 6 * 3600.0, 86400.0, 3 * 
 _NUMBERS: Final = (
     *("predictions", "warming_up", "empty", "repeats", "crossed", "automated_answers", "automated_lately"),
     *("pending", "expired", "reported_labels", "default_labels", "unknown_labels"),
+    *("interval_scores", "intervals_scored"),
 )
 
 
@@ -30,6 +32,8 @@ class ModelTotals(Observer):
         self.coverage = Coverage()
         self.classes: dict[str, Share] = {}
         self.groups: dict[str, Share] = {}
+        self.levels: dict[str, Share] = {}
+        self.interval_scores, self.intervals_scored = 0.0, 0  # a sum and a count
         self.automated = Share()  # the labels of single-label sets
         self.automated_answers = 0
         self.automated_lately = 0.0  # their share of about the last 1,000 answers
@@ -61,6 +65,16 @@ class ModelTotals(Observer):
             self._share(self.classes, outcome.class_name).add(missed)
         if group is not None:
             self._share(self.groups, group).add(missed)
+        if outcome.verdict.loss < math.inf:
+            self.interval_scores += outcome.verdict.loss
+            self.intervals_scored += 1
+        if outcome.verdict.levels is not None:
+            for level, covered in outcome.verdict.levels.items():
+                self.levels.setdefault(level, Share()).add(not covered)
+
+    def readings(self) -> dict[str, float | None]:
+        scored = self.intervals_scored
+        return {"mean_size": self.sizes.mean, "interval_score": self.interval_scores / scored if scored else None}
 
     def _share(self, shares: dict[str, Share], key: str) -> Share:
         """The first `max_series` keys to be labelled are counted apart, and all later ones together."""
@@ -77,11 +91,12 @@ class ModelTotals(Observer):
             "automated": self.automated.dump(),
             "classes": {key: share.dump() for key, share in self.classes.items()},
             "groups": {key: share.dump() for key, share in self.groups.items()},
+            "levels": {key: share.dump() for key, share in self.levels.items()},
         }
 
     def load(self, part: dict[str, Any]) -> None:
         for name in _NUMBERS:
-            setattr(self, name, part[name])
+            setattr(self, name, part.get(name, getattr(self, name)))
         self.sizes.load(part["sizes"])
         self.delays.load(part["delays"])
         self.coverage.load(part["coverage"])
@@ -89,6 +104,7 @@ class ModelTotals(Observer):
         spelling = self._score.classes.spelling
         self.classes = {spelling(key): Share(*row) for key, row in part["classes"].items()}
         self.groups = {key: Share(*row) for key, row in part["groups"].items()}
+        self.levels = {key: Share(*row) for key, row in part.get("levels", {}).items()}
 
     def copy(self) -> "ModelTotals":
         twin = ModelTotals(self.config, self._score)

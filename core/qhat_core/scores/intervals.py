@@ -15,6 +15,10 @@ from qhat_core.scores.base import Score
 from qhat_core.values import number
 
 
+def as_region(low: float, high: float) -> Any:
+    return None if low > high else [None if low == -math.inf else low, None if high == math.inf else high]
+
+
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Interval(Score):
     """The model gives a band and a unit. The score is how many units the label lies beyond the band."""
@@ -25,6 +29,8 @@ class Interval(Score):
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
         super().__init__(config, classes)
         self.below, self.above = config.side != "upper", config.side != "lower"  # which ends are bounded
+        self.floor = -math.inf if config.floor is None else float(config.floor)
+        self.cap = math.inf if config.cap is None else float(config.cap)
 
     def band(self, output: bytes) -> tuple[float, float, float]:
         """Its low end, its high end and the unit."""
@@ -48,16 +54,16 @@ class Interval(Score):
         beyond = max(low - value if self.below else -math.inf, value - high if self.above else -math.inf)
         return self.rounded_up(output, truth, beyond / unit)
 
-    def _ends(self, output: bytes, qhat: float) -> tuple[float, float]:
+    def ends(self, output: bytes, qhat: float) -> tuple[float, float]:
         low, high, unit = self.band(output)
         return low - qhat * unit if self.below else -math.inf, high + qhat * unit if self.above else math.inf
 
     def region(self, output: bytes, qhat: float) -> Any:
-        low, high = self._ends(output, qhat)
-        return None if low > high else [None if low == -math.inf else low, None if high == math.inf else high]
+        low, high = self.ends(output, qhat)
+        return as_region(low, high)
 
     def covers(self, output: bytes, truth: Any, score: float, qhat: float) -> bool:
-        low, high = self._ends(output, qhat)
+        low, high = self.ends(output, qhat)
         value: float = truth
         return low <= value <= high
 

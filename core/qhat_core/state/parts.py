@@ -7,9 +7,11 @@ not know and have a default for what is absent. Any other change needs a new VER
 from collections.abc import Mapping
 from typing import Any, Final
 
+import numpy as np
 from msgspec import msgpack
 
 VERSION: Final = 2
+_CHUNK: Final = 512  # bytes
 Key = tuple[str, str, str, int]  # the kind of part, its model, its stratum and its chunk
 Place = tuple[str, str]  # a kind and a stratum, within one model
 encode: Final = msgpack.Encoder().encode
@@ -76,6 +78,19 @@ class Saver:
         for chunk, value in changed.items():
             chunks.add(chunk)
             self._set((kind, self._model, stratum, chunk), value)
+
+    def put_array(self, kind: str, stratum: str, data: bytes) -> None:
+        """A part of which little changes at a time."""
+        before, end = self.last_version(kind, stratum, data) or b"", -(-len(data) // _CHUNK)
+        if before == data:
+            return
+        whole = min(len(before), len(data)) // _CHUNK
+        old, new = (
+            np.frombuffer(before, np.int64, whole * _CHUNK // 8),
+            np.frombuffer(data, np.int64, whole * _CHUNK // 8),
+        )
+        changed = [*np.flatnonzero((old != new).reshape(-1, _CHUNK // 8).any(axis=1)).tolist(), *range(whole, end)]
+        self.put_chunks(kind, stratum, range(end), {at: data[at * _CHUNK : (at + 1) * _CHUNK] for at in changed})
 
     def keep(self, kind: str, stratum: str) -> None:
         self._kept.add((kind, stratum))

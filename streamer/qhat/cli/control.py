@@ -19,7 +19,7 @@ from qhat.kafka.commands import COMMAND, LIMIT, RESULT, Order, Result
 from qhat.kafka.topics import Topics
 from qhat.settings.loading import Settings, build
 from qhat.settings.options import ControlOptions, RecalibrateOptions, TopicOptions
-from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.catalogue import read_fields
 from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.errors import SetupError
 from qhat_core.identity import identify
@@ -31,10 +31,7 @@ def _rows(path: str, settings: Settings, model: str) -> list[dict[str, Any]]:
     for row in read_examples(path, settings, model, refused):
         identity = identify(row, row["model"])
         if model in (identity.model, str(identity)):
-            rows.append(
-                {key: row[key] for key in EVENT_FIELDS.intersection(row)}
-                | {"model_version": identity.version, "horizon": identity.horizon}
-            )
+            rows.append(read_fields(row) | {"model_version": identity.version, "horizon": identity.horizon})
     bad = [f"{row['where']}: {error}" for row, error in refused]
     require(
         bool(rows), f"{path} has no output with a label for model {model!r}" + "".join(f"; {each}" for each in bad[:1])

@@ -1,6 +1,6 @@
 """What a replay found, as JSON and for reading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from rich import box
@@ -24,6 +24,7 @@ def _of_model(model: Report) -> dict[str, Any]:
     totals = model.totals
     return {
         "score": model.score,
+        "learned": model.learned,
         "method": model.method,
         "target": model.target,
         "qhat": model.threshold,
@@ -32,7 +33,6 @@ def _of_model(model: Report) -> dict[str, Any]:
         "misses": totals.coverage.misses,
         "coverage": totals.coverage.overall,
         "recent_coverage": totals.coverage.lately,
-        "mean_size": totals.sizes.mean,
         "warming_up": totals.warming_up,
         "empty": totals.empty,
         "pending": totals.pending,
@@ -42,6 +42,7 @@ def _of_model(model: Report) -> dict[str, Any]:
         **model.readings,
         "classes": _of_shares(totals.classes),
         "groups": _of_shares(totals.groups),
+        "levels": _of_shares(totals.levels),
         "unreachable": model.unreachable,
         "crossed_quantiles": totals.crossed,
         "temperature": model.settings.get("temperature"),
@@ -54,17 +55,23 @@ def _of_model(model: Report) -> dict[str, Any]:
     }
 
 
+def _mean(weighted: Iterable[tuple[float | None, int]]) -> float | None:
+    found = [(value, weight) for value, weight in weighted if value is not None and weight]
+    return sum(value * weight for value, weight in found) / sum(weight for _, weight in found) if found else None
+
+
 def summarise(pipeline: Pipeline, alarms: Sequence[AlarmChange]) -> dict[str, Any]:
     engine, reports = pipeline.engine, list(pipeline.reports().values())
     models = {each.model: _of_model(each) for each in reports}
     added = ("predictions", "labels", "misses", "empty", "pending", "expired", "repeated_predictions", "unknown_labels")
     sums = {key: sum(model[key] for model in models.values()) for key in added}
-    sized = sum(sum(each.totals.sizes.counts) for each in reports)
     return {
         **sums,
         "rejected": sum(engine.totals.rejected.values()),
         "coverage": (sums["labels"] - sums["misses"]) / sums["labels"] if sums["labels"] else None,
-        "mean_size": sum(each.totals.sizes.sum for each in reports) / sized if sized else None,
+        "mean_size": _mean((each.totals.sizes.mean, sum(each.totals.sizes.counts)) for each in reports),
+        "interval_score": _mean((each.readings["interval_score"], each.totals.intervals_scored) for each in reports),
+        "estimated_coverage": _mean((each.readings["estimated_coverage"], each.totals.predictions) for each in reports),
         "alarms": [{"kind": alarm.kind, "model": alarm.model, "at": alarm.at} for alarm in alarms],
         "unmatched_labels": engine.totals.unmatched_labels + engine.totals.early_labels,
         "duplicate_labels": engine.totals.duplicate_labels,
@@ -113,6 +120,13 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
                 key, worst = min(shares.items(), key=lambda item: item[1]["coverage"])
                 figures = f", {worst['coverage']:.1%} of {worst['labels']:,} labels"
                 console.print(Text.assemble(f"Least covered {kind} of ", plain(name), ": ", plain(key), figures))
+        if model["interval_score"] is not None:
+            console.print(Text.assemble("Interval score of ", plain(name), f": {model['interval_score']:.4g}"))
+        for level, share in model["levels"].items():
+            console.print(Text.assemble(f"Coverage at level {level} of ", plain(name), f": {share['coverage']:.1%}"))
+        if model["estimated_coverage"] is not None and model["labels"] < 0.9 * model["predictions"]:
+            figure = f": {model['estimated_coverage']:.1%}"
+            console.print(Text.assemble("Estimated coverage of all recent predictions of ", plain(name), figure))
         if model["automated_error_rate"] is not None:
             figures = (
                 f": {model['automated_share']:.1%} of answers, and {model['automated_error_rate']:.1%} of them wrong"

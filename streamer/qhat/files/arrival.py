@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from qhat.reading.pair import Pair
 from qhat.reading.times import AmbiguousDate, seconds
-from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.catalogue import read_fields
 from qhat_core.errors import Reason, Rejected, SetupError
 from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.state.parts import decode, encode
@@ -70,7 +70,7 @@ def _delayed(rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int
 
 def _pack(event: Fields, kept: Fields | None = None) -> bytes:
     try:
-        return encode(({key: event[key] for key in EVENT_FIELDS.intersection(event)}, kept))
+        return encode((read_fields(event), kept))
     except (OverflowError, TypeError):
         raise Rejected(Reason.BAD_FIELD, "the row holds a value that is too large, or is not plain data") from None
 

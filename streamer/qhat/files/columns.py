@@ -15,8 +15,9 @@ from qhat.files.numbers import Numbers
 from qhat.files.strays import is_statistic, strays
 from qhat.reading.mapping import Cells, Mapper
 from qhat_core import limits
-from qhat_core.catalogue import EVENT_FIELDS, OUTPUT_FIELDS
+from qhat_core.catalogue import CONTEXT, EVENT_FIELDS, OUTPUT_FIELDS
 from qhat_core.classes import Classes
+from qhat_core.config import require
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
 
@@ -86,7 +87,9 @@ class Columns:
         for side in compress((mapper.predictions, mapper.labels), sides):
             for field, column in side.bare().items():
                 if not {column.casefold()} & {*keys, *map(str.casefold, names), "_index", "probs", "logits"}:
-                    raise SetupError(f"{field} is mapped to {show(column)}, but {file} has only {show(list(names))}")
+                    words = f"{field} is mapped to {show(column)}, but {file} has only {show(list(names))}"
+                    require(field.startswith(CONTEXT), words)
+                    log.warning("%s, so it is left out", words)  # as it may well be from a calibration file
         self._computed = {name.casefold() for name in mapper.computed()}
         prefix = next((each for each in _PREFIXES if sum(key.startswith(each) for key in keys) > 1), None)
         mapped = {name.casefold() for name in mapper.names()}

@@ -26,9 +26,9 @@ _OPTIONAL: Final = (
 
 
 @lru_cache(maxsize=256)
-def check_fields(given: tuple[str, ...]) -> None:
+def check_fields(given: tuple[str, ...], context: frozenset[str]) -> None:
     """Unknown fields are ignored, as in any event, but not one that was surely meant to have an effect."""
-    for key in set(given) - EVENT_FIELDS:
+    for key in set(given) - EVENT_FIELDS - context:
         require(key not in known(ModelConfig, JoinConfig), f"{key} is a setting, not a field; give it to Monitor()")
         for field in _OPTIONAL:
             require(
@@ -68,8 +68,8 @@ class _Column:
 
 
 class Rows:
-    def __init__(self, columns: Mapping[str, Any], model: Any) -> None:
-        check_fields(tuple(columns))
+    def __init__(self, columns: Mapping[str, Any], model: Any, context: frozenset[str] = frozenset()) -> None:
+        check_fields(tuple(columns), context)
         self._columns, self._model = [_Column(field, given) for field, given in columns.items()], model
         lengths = {column.field: column.count for column in self._columns}
         if len(set(lengths.values())) > 1:

@@ -1,5 +1,6 @@
 """Finding qhat's fields in a message, by JMESPath expressions."""
 
+import json
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,14 +8,14 @@ from typing import Any
 
 from qhat.reading.decode import has_output
 from qhat.reading.pair import Pair
-from qhat.reading.paths import Paths
+from qhat.reading.paths import Paths, names_in
 from qhat.reading.presets import PRESETS
 from qhat.reading.tensors import Expected
 from qhat.reading.unset import Sparse, as_sent
 from qhat.settings.loading import refuse_unknown
 from qhat.settings.options import MappingOptions
 from qhat_core import limits
-from qhat_core.catalogue import EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
+from qhat_core.catalogue import CONTEXT, EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
 from qhat_core.classes import Classes
 from qhat_core.config import EngineConfig, require
 from qhat_core.errors import Reason, Rejected, show
@@ -37,6 +38,8 @@ _IN_ANSWERS = EVENT_FIELDS - {"group"} - OUTPUT_FIELDS | {
     "qhat",
     "status",
     "p_values",
+    "levels",
+    "inherited_from",
     "warming_up",
 }
 
@@ -120,7 +123,12 @@ class Mapper:
         self._warned = False
         for field in options.keep_fields:
             require(field not in _IN_ANSWERS, f"keep_fields cannot pass through {field}, which answers have already")
-        self.predictions = _Side(options.prediction_fields, "prediction_fields", _PREDICTION)
+        paths = dict(options.prediction_fields)
+        context = {
+            CONTEXT + name: paths.get(name) or (name if names_in(name) else json.dumps(name)) for name in models.context
+        }
+        paths = {field: path for field, path in paths.items() if field in _PREDICTION or field not in models.context}
+        self.predictions = _Side(paths | context, "prediction_fields", _PREDICTION.union(context))
         self.labels = _Side(options.label_fields, "label_fields", _LABEL)
         self._keep = Paths(options.keep_fields, "keep_fields")
         self._preset = PRESETS[options.preset] if options.preset else None
@@ -131,6 +139,7 @@ class Mapper:
             or options.label_fields
             or options.keep_fields
             or self._new_names
+            or context
         )
 
     def names(self) -> set[str]:

@@ -119,6 +119,8 @@ PER_MODEL: list[Spec[Report]] = [
     Spec(GAUGE, "frozen", "1 while a command has stopped learning.", lambda r: r.frozen),
     *_shares("class", lambda r: r.totals.classes),
     *_shares("group", lambda r: r.totals.groups),
+    *_shares("level", lambda r: r.totals.levels)[1:],
+    Spec(GAUGE, "learned", "1 while answers come from the learned score.", lambda r: r.learned),
     Spec(GAUGE, "warming_up_strata", "Classes or groups with too few labels for a threshold.", _uncalibrated),
     Spec(
         GAUGE,

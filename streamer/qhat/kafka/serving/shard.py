@@ -149,7 +149,9 @@ class Shard(ExitStack):
     def _commit(self, positions: dict[Partition, int]) -> None:
         pipeline, topics, news, end = self._pipeline, self._topics, self._outbox.news, self._replica.last_end
         at_once = any(isinstance(each, Result) for each in news)
-        messages = self._unsent + self._thresholds.messages(pipeline.reports(), pipeline.unsaved, at_once)
+        messages = self._unsent + self._thresholds.messages(
+            pipeline.reports(), pipeline.engine.models.by_name, pipeline.unsaved, at_once
+        )
         cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
         stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end)
         messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]

@@ -22,7 +22,7 @@ from qhat.kafka.topics import Topics
 from qhat.reading.pair import Pair
 from qhat.store.blocks import Cursor
 from qhat_core import limits
-from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.catalogue import read_fields
 from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.state.parts import decode, encode
@@ -65,7 +65,7 @@ def _pack(prediction: Prediction | None, label: Labelling | None, id: str) -> by
 
 
 def _routed(fields: Fields, id: str) -> Fields:
-    routed = {key: value for key, value in fields.items() if key in EVENT_FIELDS}
+    routed = read_fields(fields)
     routed["id"] = id
     return routed
 
