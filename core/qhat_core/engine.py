@@ -73,7 +73,8 @@ class Engine:
             model.scoring.forget_classes(classes)
             raise
         if model.batch < 0 or model.undecided:
-            if model.config.adapts and not model.calibrated() and (other := self.models.predecessor(model)):
+            new = not model.totals.predictions and not model.calibrated()
+            if new and model.config.adapts and (other := self.models.predecessor(model)):
                 model.inherit(other)
             self.models.admit(model)
         self._effects.answered.append(event)

@@ -60,7 +60,7 @@ class Models:
                 and other.scoring.recipes[-1][:2] == model.scoring.recipes[-1][:2]
                 and other.calibrator.window().length
             ):
-                found = other if found is None or other.last >= found.last else found
+                found = other if found is None or (other.last, other.name) > (found.last, found.name) else found
         return found
 
     def named(self, name: str) -> list[Model]:

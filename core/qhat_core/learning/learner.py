@@ -153,7 +153,7 @@ class Learner:
         for lesson in lessons[:_SEEDS]:
             self._bins.add(self._score.signals(lesson.output)[0])
         for lesson in lessons[:_SEEDS]:
-            self._learn(lesson, False, 0, math.inf)
+            self._learn(lesson, False, 0, 0.0)
 
     def save(self, saver: Saver, brief: bool = False) -> None:
         """If `brief`, only what it takes to answer."""
