@@ -23,7 +23,8 @@ _BIAS: Final = 2
 _SHARP: Final = 0  # 1 over the temperature, less 1
 _EVEN: Final = 1  # how much of the allowances is given
 _USUAL: Final = 2  # what one allowance for all events would be
-_SHARES: Final = 3
+_PLAIN: Final = 3  # and what it would be for the model's own probabilities
+_SHARES: Final = 4
 
 _SPARE: Final = 0.0025  # of the size, that may be spent on even coverage beyond what has been saved
 _BIAS_GAIN: Final = 4.0  # 1 over the greatest curvature of the log loss
@@ -129,7 +130,12 @@ class SetForecaster(Forecaster):
             gradient += errors[at] * logs[at]
         state[_SHARP] = min(max(state[_SHARP] + trust.rate / 2 * clip(gradient, 3.0), -0.98), 3.0)
         allowance, biased = cells.total(rows, _ALLOWANCE), self._biased()
-        state[_USUAL] += self._beyond(odds, state[_USUAL]) / min(trust.labels + PRIOR, cells.memory)
+        rate, plain = (
+            1 / min(trust.labels + PRIOR, cells.memory),
+            forms.odds_against(min(max(offered.probs[place], 0.0), 1.0)),
+        )
+        state[_USUAL] += rate * self._beyond(odds, state[_USUAL])
+        state[_PLAIN] += 4 * rate * self._beyond(plain, state[_PLAIN])  # these odds are spread wider
         for number in range(biased):
             state[_SHARES + number] += ((1.0 if number == top else 0.0) - state[_SHARES + number]) * trust.rate
         pull, gain = self._beyond(odds, allowance), _BIAS_GAIN * math.sqrt(float(biased))
@@ -153,11 +159,11 @@ class SetForecaster(Forecaster):
         if fit.threshold == math.inf:
             return
         best, given = forms.cut_off(fit.threshold), forms.cut_off(fit.threshold + read_f32_le(fit.form, 4))
-        size, spare = 1.0, 0.0
+        plain, size, spare = forms.cut_off(self.state[_PLAIN]), 1.0, 0.0
         for at in range(len(probs)):
             inside, waste = probs[at] >= best, min(abs(1 - probs[at] / best), 3.0)
             size += 1.0 if inside else 0.0
-            spare += waste if inside != (offered.probs[at] >= best) else 0.0
+            spare += waste if inside != (offered.probs[at] >= plain) else 0.0
             spare -= waste if inside != (probs[at] >= given) else 0.0
         self.state[_EVEN] = min(
             max(self.state[_EVEN] + _EVEN_GAIN / self.trust.memory * clip(spare / size + _SPARE, 1.0), 0.0), 1.0

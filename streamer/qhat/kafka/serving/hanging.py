@@ -15,10 +15,18 @@ from qhat.kafka.topics import Topics
 log = logging.getLogger("qhat")
 
 
-def await_marker(client: Client, end: Callable[[], int], before: int) -> None:
-    """Wait for the readable end of the state partition to pass where it was before a commit."""
-    if not client.clock.until(lambda: end() > before, QUICK, 0.2):
+def await_marker(client: Client, end: Callable[[], int], marker: int) -> None:
+    """Wait for the readable end of the state partition to pass the offset at which a commit's marker is due."""
+    reached: list[int] = []
+
+    def passed() -> bool:
+        reached.append(end())
+        return reached[-1] > marker
+
+    if not client.clock.until(passed, QUICK, 0.2):
         raise BrokerError("Kafka took a commit, but has not made it readable")
+    if reached[-1] > marker + 1:  # the marker may then be that of another process's abort
+        raise BrokerError("the state topic has more records than this process wrote")
 
 
 def end_hanging(client: Client, writer: Writer, topics: Topics, shard: int) -> None:

@@ -156,7 +156,7 @@ class Shard(ExitStack):
         stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end)
         messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
         self._writer.commit(messages, topics.group, positions if positions != self._positions else {})
-        await_marker(self._client, self._replica.end, end)
+        await_marker(self._client, self._replica.end, end + len(stored))
         self._positions, self._unsent, self._outbox.news = positions, [], []
         for each in news:
             if isinstance(each, AlarmChange):
