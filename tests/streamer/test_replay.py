@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -95,3 +96,5 @@ def test_the_demo_shows_the_contrast(cli, tmp_path):
     fixed, ours = (float(part.split("%")[0]) for part in " ".join(out.split()).split("covered ")[1:])
     assert code == 0
     assert fixed < 80 < 88 < ours < 92
+    plain, learned = map(int, re.search(r"has (\d+)% coverage.*and (\d+)% with", " ".join(out.split())).groups())
+    assert learned > plain + 5

@@ -37,7 +37,7 @@ class Learner:
         else:
             assert isinstance(score, Interval)
             self._forecaster = IntervalForecaster(config, score)
-        self._bins, self._gate, self.strata = Bins(), Gate(), Strata(config)
+        self._bins, self._gate, self.strata = Bins(), Gate(), Strata(config, score.discrete)
         self._needed = 10 * config.shortest  # live labels, before it answers
         self._lessons = self._live = self.silence = 0
         self.positive = 0  # numeric labels, if none was negative; otherwise -1

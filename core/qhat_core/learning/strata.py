@@ -31,7 +31,8 @@ class Strata:
     So a stratum that gets few labels, or no more, keeps its weight and its old scores.
     """
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, sets: bool) -> None:
+        self._sets = sets
         self._config, self._alpha, self._capacity = config, config.alpha, float(config.capacity)
         self._windows = [Window(max(16, config.capacity // BINS)) for _ in range(STRATA)]
         self._predicted, self._labelled, self._covered = _zeros(), _zeros(), _zeros()
@@ -75,8 +76,11 @@ class Strata:
         self._scores += 1
 
     def _memory(self) -> float:
-        """The misses of a change would keep answers wide long after it. So scores fade if feedback finds them high."""
-        doubt = max(self._trim - _CHANCE, 0.0)
+        """The misses of a change would keep answers wide long after it. So scores fade if feedback finds them high.
+
+        For sets they also fade when found low. For intervals that would chase outliers, whose width has no bound.
+        """
+        doubt = max((abs(self._trim + self._recent / 4) if self._sets else self._trim) - _CHANCE, 0.0)
         return self._capacity / (0.25 + _DOUBT * doubt * doubt)
 
     def refresh(self, now: float) -> None:
@@ -94,9 +98,12 @@ class Strata:
         lengths = np.array([window.length for window in self._windows])
         shares = predicted + 1e-9 * lengths
         shares = (shares + np.where(lengths, 0, shares).reshape(2, -1)[::-1].ravel()) * (lengths > 0)  # or its twin's
+        before = self.threshold()
         self.curve, self.levels, self._held = vec[float](), [], int(lengths.sum())
         if self._held:
             self._read(shares[lengths > 0] / shares.sum(), lengths[lengths > 0])
+        while abs(self._trim) > _CHANCE and (before - self.threshold()) * self._trim > 0 and len(self.curve):
+            self._trim *= 0.9  # the windows have caught up with what feedback was making up for
         if (labels := labelled.sum()) and predicted.any():
             apart = np.abs(predicted / predicted.sum() - labelled / labels).sum() / 2
             self.selective = bool(apart > _UNFAIR + math.sqrt(STRATA / labels) / 2)
