@@ -96,5 +96,5 @@ def test_the_demo_shows_the_contrast(cli, tmp_path):
     fixed, ours = (float(part.split("%")[0]) for part in " ".join(out.split()).split("covered ")[1:])
     assert code == 0
     assert fixed < 80 < 88 < ours < 92
-    plain, learned = map(int, re.search(r"has (\d+)% coverage.*and (\d+)% with", " ".join(out.split())).groups())
-    assert learned > plain + 5
+    plain, learned = (float(each) for each in re.findall(r"(?:threshold|score) +[\d.]+% +([\d.]+)%", out))
+    assert learned > plain + 3

@@ -45,20 +45,20 @@ def _compare(report_path: str | None) -> None:
     events = list(demo_stream.events())
     truth = {event["id"]: event["label"] for event in events if "label" in event}
     results = []
-    for config in (ModelConfig(method="fixed"), ModelConfig(score="lac"), ModelConfig()):
+    for config in (ModelConfig(method="fixed"), ModelConfig()):
         recorder, rows, began = Recorder(pipeline := Pipeline(EngineConfig(config))), [], []
         for effects in pipeline.pump(map(_event, events), Recorder.BATCH):
             rows += [(truth[answer.id] in answer.region, len(answer.region)) for answer in effects.answers]
             began += [notice for notice in effects.notices if isinstance(notice, AlarmChange) and notice.active]
             recorder.step()
         results.append(np.array(rows))
-    fixed, plain_score, ours = results
+    fixed, ours = results
     table = new_table(
         "patches", "fixed\ncoverage", "fixed\nset size", "qhat\ncoverage", "qhat\nset size", "qhat's alarms"
     )
     for low in range(_STEP, demo_stream.LENGTH, _STEP):  # the first stretch calibrates
         cells = []
-        for result in (fixed, ours):
+        for result in results:
             coverage, size = result[low : low + _STEP].mean(axis=0)
             cells += [f"[{'red' if coverage < 0.87 else 'green'}]{coverage:.1%}", f"{size:.2f}"]
         kinds = dict.fromkeys(alarm.kind for alarm in began if low < alarm.at <= low + _STEP)
@@ -68,20 +68,31 @@ def _compare(report_path: str | None) -> None:
         f"With the sensor degraded, the fixed threshold covered {fixed[end:, 0].mean():.1%}. "
         f"qhat covered {ours[end:, 0].mean():.1%}, by widening its sets."
     )
-    sureness = [max(event["probs"].values()) for event in events if "probs" in event]
-    tenths = np.array_split(end + np.argsort(sureness[end:]), 10)
-    before, after = (min(result[rows, 0].mean() for rows in tenths) for result in (plain_score, ours))
-    console.print(
-        f"By the model's confidence, the worst tenth of those patches has {before:.0%} coverage with one moving "
-        f"threshold, and {after:.0%} with qhat's learned score, whose sets hold {ours[end:, 1].mean():.2f} classes "
-        f"against {plain_score[end:, 1].mean():.2f}."
-    )
+    _two_cameras(console)
     if report_path:
         try:
             recorder.write(report_path, "demo")
             console.print(plain(f"The plots are in {report_path}."))
         except OSError as error:
             console.print(plain(f"The plots could not be written to {report_path}: {error.strerror}."))
+
+
+def _two_cameras(console: Console) -> None:
+    console.print(
+        "\nNow two cameras share the model, and only one is degraded. Each event names its camera as its group."
+    )
+    events, table = list(demo_stream.events(cameras=True)), new_table("coverage", *demo_stream.CAMERAS)
+    for name, config in (("one threshold", ModelConfig(score="lac")), ("qhat's learned score", ModelConfig())):
+        outcomes = [
+            each for effects in Pipeline(EngineConfig(config)).pump(map(_event, events)) for each in effects.outcomes
+        ]
+        late = outcomes[len(outcomes) // 2 :]
+        shares = (
+            np.mean([each.covered for each in late if each.issued.context.group == camera])
+            for camera in demo_stream.CAMERAS
+        )
+        table.add_row(name, *(f"{share:.1%}" for share in shares))
+    console.print(table)
 
 
 def _serve(address: str, rate: float) -> None:
