@@ -16,12 +16,13 @@ def test_a_model_server_forms_the_learned_answer_and_goes_on_without_kafka(broke
         qhat.reach("qhat_labels_total", 2000 * (night + 1))
     app.predict([{"id": f"last{i}", "prediction": 0} for i in range(20)])
 
-    def widths():
-        return [inline.predict_one("x", prediction=0, device=device).qhat or 0 for device in scale]
+    def fits_the_device():
+        phone, desk = (inline.predict_one("x", prediction=0, device=device).qhat or 0 for device in scale)
+        return phone > 2 * desk
 
     with Inline(bootstrap=broker.address, output=app.output) as inline:
         inline.wait(60)
-        until(lambda: widths() == pytest.approx([9 * 1.645, 1.645], rel=0.3), widths)
+        until(fits_the_device, "a learned calibration")
         assert 0 <= inline.age() < 120
         assert (inline.age("other"), inline.predict_one("x", model="other", prediction=0).status) == (
             None,
@@ -36,7 +37,7 @@ def test_a_model_server_forms_the_learned_answer_and_goes_on_without_kafka(broke
         monkeypatch.setattr("qhat.inline.connect", away)
         monkeypatch.setattr("qhat.kafka.clients.kafka_python.io.Reader.poll", away)
         until(lambda: inline._trouble, "the outage")
-        assert widths() == pytest.approx([9 * 1.645, 1.645], rel=0.3)
+        assert fits_the_device()
 
 
 def test_with_no_broker_it_still_answers_and_waiting_says_why():

@@ -100,7 +100,7 @@ def test_new_settings_keep_the_state_but_a_new_shard_count_or_format_is_refused(
 
 
 def test_state_survives_compaction_which_keeps_the_topic_small(broker, deploy):
-    app = deploy(flags=["--max-settled", 10, "--window", 100])
+    app = deploy(flags=["--max-settled", 10, "--window", 100, "--score", "lac"])
     state = f"{app.output}.state"
     broker.create(state, **{"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0.01"})
     app.predict([{"id": "patient", "probs": [0.01] * 100}])
