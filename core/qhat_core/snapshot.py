@@ -34,8 +34,10 @@ class Published(Calibrator):
     def window(self, query: Query | None = None) -> Window:
         """One that gives the same threshold, which is asked for only when that is out of reach."""
         window = Window(self.config.shortest)
-        for _ in range(window.capacity if query else 0):
-            window.add(self.threshold(query) if query else 0.0)
+        if query is not None:
+            threshold = self.threshold(query)
+            for _ in range(window.capacity):
+                window.add(threshold)
         return window
 
 
