@@ -23,8 +23,8 @@ def send(app, count, codec, padding=0, **more):
 @pytest.mark.parametrize(
     ("name", "count", "codec", "fields"),
     [
-        ("kafka-python", 2000, "zstd", {"headers": [("pad", b"x" * 900_000)]}),
-        ("confluent-kafka", 1000, "none", {"key": b"x" * 900_000}),
+        ("kafka-python", 800, "zstd", {"headers": [("pad", b"x" * 900_000)]}),
+        ("confluent-kafka", 800, "zstd", {"key": b"x" * 900_000}),
         ("confluent-kafka", 700, "zstd", {"padding": 900_000}),
         ("kafka-python", 150, "zstd", {"padding": 4 * MB}),
         ("confluent-kafka", 14, "zstd", {"padding": 50 * MB}),
@@ -34,7 +34,8 @@ def send(app, count, codec, padding=0, **more):
 )
 def test_a_poll_holds_little(broker, deploy, name, count, codec, fields):
     app = deploy(flags=["--client", name])
-    app.label([{"id": "other", "label": 0}])
+    # While these earlier labels are taken, the predictions are read ahead.
+    app.label([{"id": f"other {i}", "label": 0} for i in range(1 if "padding" in fields else 30_000)])
     send(app, count, codec, **fields)
     app.predict([{"id": "next", "model": "last", "prediction": 0}])
     (qhat := app.start()).reach("qhat_predictions_total", 1, model="last")
