@@ -63,15 +63,11 @@ class Engine:
         id, group = identifier(fields.get("id")), optional(fields, "group")
         model = self.models.find(fields)
         context = Context(self.now if event.at is None else event.at, group, model.context_values(fields))
-        classes = len(model.scoring.classes.names)
-        try:
-            output = model.scoring.score.read(id, fields)
-            row = self._find(id)
-            earlier = next((issued for issued in row.answers if issued.model == model.name), None)
-            repeated = None if earlier is None else model.repeat(id, output, fields, earlier)
-        except Rejected:
-            model.scoring.forget_classes(classes)
-            raise
+        output = model.scoring.read(id, fields)
+        row, repeated = self._find(id), None
+        for earlier in row.answers:
+            if earlier.model == model.name:
+                repeated = model.repeat(id, output, fields, earlier)
         if model.batch < 0 or model.undecided:
             new = not model.totals.predictions and not model.calibrated()
             if new and model.config.adapts and (other := self.models.predecessor(model)):

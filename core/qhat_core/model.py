@@ -86,15 +86,24 @@ class Model:
     def clock(self) -> int:
         return self.totals.predictions if self.frozen is None else self.frozen
 
+    def censored(self) -> bool:
+        """Whether only the quick labels have come. Feedback would then chase the misses of an unfair sample."""
+        return self.learner is not None and self.learner.censored
+
+    def _capped(self, threshold: float, level: Level, query: Query | None) -> float:
+        """Only the window can say that a level is out of reach; feedback cannot."""
+        ceiling = self.scoring.score.ceiling
+        if ceiling < threshold < math.inf:
+            return max(ceiling, self.calibrator.window(query).threshold(level))
+        return threshold
+
     def thresholds(self, level: Level) -> dict[str, float]:
-        """The plain ones, as `Calibrator.thresholds` names them. Only the window can put them above the ceiling."""
-        ceiling, whole = self.scoring.score.ceiling, self.calibrator.window().threshold(level)
-        if self.learner is not None and self.learner.censored:
-            return {"": whole}
-        found = self.calibrator.thresholds(level, self.clock())
+        """The plain ones, as `Calibrator.thresholds` names them."""
+        if self.censored():
+            return {"": self.calibrator.window().threshold(level)}
         return {
-            key: each if each == math.inf or ceiling < whole < math.inf else min(each, ceiling)
-            for key, each in found.items()
+            key: self._capped(each, level, None)
+            for key, each in self.calibrator.thresholds(level, self.clock()).items()
         }
 
     def calibrated(self) -> bool:
@@ -102,20 +111,14 @@ class Model:
 
     def issue(self, id: str, output: bytes, context: Context, now: float) -> tuple[Answer, IssuedAnswer]:
         """Answer a new prediction."""
-        score, calibrator, query, self.last = (
-            self.scoring.score,
-            self.calibrator,
-            Query(context, self.level, self.clock()),
-            now,
-        )
+        score, calibrator, self.last = self.scoring.score, self.calibrator, now
+        query = Query(context, self.level, self.clock())
         if self._ages and self.frozen is None:
             calibrator.age(now, query)
         if (learner := self.learner) is not None and self.frozen is None:
             learner.catch_up(query.clock, self.totals.pending, now)
-        censored = learner is not None and learner.censored  # feedback would then chase the misses of an unfair sample
-        qhat = calibrator.window(query).threshold(self.level) if censored else calibrator.threshold(query)
-        if score.ceiling < qhat < math.inf:  # only the window can say that the level is out of reach; feedback cannot
-            qhat = max(score.ceiling, calibrator.window(query).threshold(self.level))
+        qhat = calibrator.window(query).threshold(self.level) if self.censored() else calibrator.threshold(query)
+        qhat = self._capped(qhat, self.level, query)
         shape: Shape | None = None
         if self._shaped and isinstance(score, ClassScore):
             shape, qhat = shaping.shape(score, output, calibrator, query, qhat)
@@ -150,13 +153,17 @@ class Model:
     def repeat(self, id: str, output: bytes, fields: Fields, issued: IssuedAnswer) -> Answer:
         """Give the answer that this prediction was given before. A former score may read the event differently."""
         score = self.scoring.at(issued.turn)
-        if score is not self.scoring.score:
-            output = score.read(id, fields)
-        if crc32(output) != issued.digest and score.config.classes:
-            with suppress(Rejected):  # it may have been answered before its left-out classes were known
-                output = type(score)(replace(score.config, classes=()), score.classes).read(id, fields)
-        if crc32(output) != issued.digest:
-            raise Rejected(Reason.CONFLICT, f"model {show(self.name)} already predicted id {show(id)}, differently")
+        try:
+            if score is not self.scoring.score:
+                output = score.read(id, fields)
+            if crc32(output) != issued.digest and score.config.classes:
+                with suppress(Rejected):  # it may have been answered before its left-out classes were known
+                    output = type(score)(replace(score.config, classes=()), score.classes).read(id, fields)
+            if crc32(output) != issued.digest:
+                raise Rejected(Reason.CONFLICT, f"model {show(self.name)} already predicted id {show(id)}, differently")
+        except Rejected:
+            self.scoring.unread()
+            raise
         self.totals.repeats += 1
         return self._answer(score, id, output, issued)
 
@@ -178,9 +185,8 @@ class Model:
             class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window
             score = present.score(output, truth) if issued_by.name == present.name else math.nan
-        censored = self.learner is not None and self.learner.censored
         outcome = Outcome(
-            id, issued, output, label, truth is not None, class_name, score, verdict, trial, censored, delay, now
+            id, issued, output, label, truth is not None, class_name, score, verdict, trial, self.censored(), delay, now
         )
         learning = self.frozen is None and not math.isnan(score)
         if learning:
@@ -214,9 +220,10 @@ class Model:
             self._restart(self.config, "score")
 
     def _restart(self, config: ModelConfig, changed: str) -> Calibrator:
-        """Begin with an empty calibrator, and give the old one."""
+        """Begin with an empty calibrator and learner, and give the old calibrator."""
         old, self.calibrator = self.calibrator, new_calibrator(config, config.by)
         self.config, self.level, self.since = config, Level(config.alpha), self.totals.predictions
+        self.learner = self._new_learner(self.since)
         for observer in self.observers:
             observer.restart(config, self.scoring.score, changed)
         return old
@@ -251,7 +258,6 @@ class Model:
         """Start the windows and the reference period again: empty, from the `recent` newest labels, or from a set."""
         old, self.seeded, self.commanded = self._restart(self.config, "all"), False, True
         self.own_from = min(self.own_from, self.totals.predictions)
-        self.learner = self._new_learner(self.totals.predictions)
         first = min(sorted(old.turns())[-recent:], default=self.since) if recent and not examples else self.since
         self.calibrator.take_over(old, self.clock(), first)
         if examples:
@@ -262,7 +268,6 @@ class Model:
         config, self.commanded = replace(self.config, alpha=alpha), self.calibrated()
         old = self._restart(config, "alpha")
         self.calibrator.take_over(old, self.clock(), None)
-        self.learner = self._new_learner(self.totals.predictions)
 
     def freeze(self, frozen: bool) -> None:
         """While frozen, labels are judged and counted, but the threshold neither learns nor ages."""
@@ -275,7 +280,6 @@ class Model:
         scoring.follow(self.scoring.recipes, self.totals.predictions)
         model = Model(self.identity, self.config, scoring)
         model._load_observers({each.name: _dump(each) for each in self.observers}, "all")
-        model.learner = model._new_learner(self.totals.predictions)
         model.last, model.frozen, model.configured_alpha = self.last, self.frozen, self.configured_alpha
         return model
 

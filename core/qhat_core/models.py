@@ -110,12 +110,12 @@ class Models:
     def _example(self, row: Fields) -> tuple[Model, Example]:
         model, label, group = self.find(row), row.get("label"), optional(row, "group")
         values = model.context_values(row)
-        scoring, classes = model.scoring, len(model.scoring.classes.names)
+        scoring = model.scoring
+        output = scoring.read(identifier(row.get("id")), row)
         try:
-            output = scoring.score.read(identifier(row.get("id")), row)
             truth = scoring.score.truth(output, check_label(scoring.default_label if label is None else label))
         except Rejected:
-            scoring.forget_classes(classes)
+            scoring.unread()
             raise
         self.admit(model)
         return model, Example(output, truth, Context(0.0, group, values))

@@ -56,6 +56,7 @@ class Scoring:
         self.first = 0  # the turn from which that one has
         self.default_label = self._default_label()
         self._former: dict[int, Score] = {}
+        self._before = 0  # how many classes there were before the last event
 
     def _build(self, kind: type[Score]) -> Score:
         fitted = self.tuning.fitted if self.tuning else None
@@ -90,6 +91,19 @@ class Scoring:
         if recipe.first not in self._former:
             self._former[recipe.first] = SCORES[recipe.name](replace(self._config, **recipe.settings), self.classes)
         return self._former[recipe.first]
+
+    def read(self, id: str, fields: Fields) -> bytes:
+        """An event's output, which may bring new classes. Raises `Rejected`, and then has changed nothing."""
+        self._before = len(self.classes.names)
+        try:
+            return self.score.read(id, fields)
+        except Rejected:
+            self.unread()
+            raise
+
+    def unread(self) -> None:
+        """The event that was read last has been rejected after all."""
+        self.forget_classes(self._before)
 
     def forget_classes(self, count: int) -> None:
         """Keep only the first `count`, as the event that brought the others was rejected."""

@@ -53,12 +53,7 @@ class Inline:
         model = found[0] if found else Models(EngineConfig()).find(fields | {"model": identity.model})
         context = Context(now, optional(fields, "group"), model.context_values(fields))
         with self._lock:
-            classes = len(model.scoring.classes.names)
-            try:
-                output = model.scoring.score.read(id, fields)
-            except Rejected:
-                model.scoring.forget_classes(classes)
-                raise
+            output = model.scoring.read(id, fields)
             if model.learner is not None:
                 model.learner.silence += 1
             return model.issue(id, output, context, now)[0]

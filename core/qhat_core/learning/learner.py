@@ -137,7 +137,7 @@ class Learner:
 
     def _count(self, lesson: Lesson, fit: Fit, score: float) -> int:
         """Put an event that had no learned threshold into the stratum that it would be in now."""
-        stratum, threshold = self._bins.of(self._score.signals(lesson.output)[0]), self.strata.threshold()
+        stratum, threshold = self._bins.of(self._score.signals(lesson.output)[0]), fit.threshold
         if isinstance(self._score, ClassScore):
             stratum += BINS if len(forms.classes(self._score, lesson.output, fit, threshold, None)[0]) == 1 else 0
         if lesson.turn >= 0:

@@ -10,6 +10,7 @@ from mypy_extensions import i64
 from qhat_core.calibrators.window import UNDATED, Window
 from qhat_core.config import ModelConfig
 from qhat_core.learning.cells import BINS
+from qhat_core.scores.vectors import zeros
 from qhat_core.state.parts import Saver, Stored
 
 STRATA: Final = 2 * BINS  # each bin of outputs, answered with one class or otherwise
@@ -35,7 +36,7 @@ class Strata:
         self._sets = sets
         self._config, self._alpha, self._capacity = config, config.alpha, float(config.capacity)
         self._windows = [Window(max(16, config.capacity // BINS)) for _ in range(STRATA)]
-        self._predicted, self._labelled, self._covered = _zeros(), _zeros(), _zeros()
+        self._predicted, self._labelled, self._covered = zeros(STRATA), zeros(STRATA), zeros(STRATA)
         self.curve = vec[float]()  # thresholds by miss rate, from low to high; empty while scores are too few
         self.levels: list[float] = []  # the thresholds of the further levels
         self.selective = False  # whether labels are clearly no fair sample
@@ -184,7 +185,3 @@ class Strata:
 
 def _scaled(values: vec[float], factor: float) -> vec[float]:
     return vec[float]([value * factor for value in values])
-
-
-def _zeros() -> vec[float]:
-    return vec[float]([0.0] * STRATA)
