@@ -34,7 +34,7 @@ def thresholds(scores, due, warm=0, **settings):
             )
             hit = scores[which] <= issued.qhat
             verdict = Verdict(hit, trial, scores[which], hit, math.nan, math.nan, None)
-            outcome = Outcome("", issued, b"", None, True, None, scores[which], verdict, trial, False, 0.0, 0.0)
+            outcome = Outcome("", issued, b"", None, 0, None, (0.0, -1), scores[which], verdict, trial, False, 0.0, 0.0)
             calibrator.learn(outcome, which, turn + 1, trial)
             when, which = next(arrivals, (None, None))
     return np.array(offered)
@@ -113,6 +113,6 @@ UNIT = uniform(1)
 CHANGES = {
     "coverage 90% to 80%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.8), 250),
     "coverage 90% to 60%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.6), 50),
-    "scores grow by an eighth": ("score_drift", Run, UNIT, uniform(1.125), 500),
-    "confidence 0.8 to 0.7": ("output_drift", Run, confident(8, 2), confident(7, 3), 500),
+    "scores grow by an eighth": ("score_drift", Run, UNIT, uniform(1.125), 168),
+    "confidence 0.8 to 0.7": ("output_drift", Run, confident(8, 2), confident(7, 3), 168),
 }

@@ -61,6 +61,7 @@ class ModelConfig:
     max_series: int = setting(
         50, "how many classes, and groups, get coverage metrics of their own; the rest share one series"
     )
+    shadow: bool = setting(False, "let this model's alerts warn, and never page")
 
     def __post_init__(self) -> None:
         require(0 < self.alpha < 1, f"alpha must lie between 0 and 1, not {self.alpha}; 0.1 asks for 90% coverage")
@@ -116,12 +117,15 @@ class ModelConfig:
         return round(3.2 / min(self.alpha, 1 - self.alpha, 0.1))
 
     @property
+    def plain_capacity(self) -> int:
+        """The window of `rolling` and `fixed`. By default at least ten scores lie beyond the threshold."""
+        return min(self.window or max(1000, math.ceil(10 / self.alpha)), limits.ENDLESS)
+
+    @property
     def capacity(self) -> int:
-        """The window's length. By default at least ten scores lie beyond the threshold."""
-        if self.window:
-            return min(self.window, limits.ENDLESS)
-        plain = max(1000, math.ceil(10 / self.alpha))
-        return max(plain, min(256 * self.shortest, 2**18)) if self.method == "adaptive" else plain
+        """The window of this method."""
+        longer = min(256 * self.shortest, 2**18) if self.method == "adaptive" and not self.window else 0
+        return max(self.plain_capacity, longer)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Served:
     """A new answer, as observers see it before any label."""
 
     def __init__(
-        self, answer: Answer, issued: IssuedAnswer, output: bytes, size: float, signal: float, top: int
+        self, answer: Answer, issued: IssuedAnswer, output: bytes, size: float, signal: float, top: int, time: float
     ) -> None:
         self.answer: Final = answer
         self.issued: Final = issued
@@ -71,6 +71,7 @@ class Served:
         self.size: Final = size  # a count or a width; infinite if unbounded
         self.signal: Final = signal  # the predicted value, or the model's confidence
         self.top: Final = top  # the number of the predicted class; -1 if there is none
+        self.time: Final = time  # the engine's clock
 
 
 @mypyc_attr(acyclic=True)
@@ -106,8 +107,9 @@ class Outcome:
         issued: IssuedAnswer,
         output: bytes,
         label: Any,
-        known: bool,
+        truth: Any,
         class_name: str | None,
+        signals: tuple[float, int],
         score: float,
         verdict: Verdict,
         trial: bool,
@@ -119,8 +121,10 @@ class Outcome:
         self.issued: Final = issued  # with the model's name, the context and the threshold
         self.output: Final = output
         self.label: Final = label
-        self.known: Final = known  # False for a class that the model never offered
+        self.truth: Final = truth  # the label as its score reads it; None for a class that the model never offered
         self.class_name: Final = class_name  # of the label, for a classifier
+        self.signal: Final = signals[0]  # as in `Served`
+        self.top: Final = signals[1]
         self.score: Final = score  # the plain one; NaN if the model now has another kind of score
         self.verdict: Final = verdict
         self.covered: Final = verdict.covered
@@ -135,11 +139,25 @@ class Reject(NamedTuple):
     error: Rejected
 
 
+class Episode(NamedTuple):
+    """An alarm while it is up."""
+
+    kind: str
+    since: float  # the engine's clock, which is 0 if the events have no times
+    direction: str  # up or down
+    usual: float  # what the message speaks of, as it usually is
+    recent: float  # and as it is now, or was at its worst
+    message: str
+    where: dict[str, str] | None  # the field and value of a segment
+
+
 class AlarmChange(NamedTuple):
     kind: str
     model: str
     active: bool
     at: int  # predictions read so far
+    time: float
+    episode: Episode
 
 
 class Change(NamedTuple):

@@ -18,13 +18,14 @@ from qhat_core.effects import AlarmChange, Answer, Effects, Reject
 from qhat_core.errors import Rejected, SetupError
 from qhat_core.events import Command, Event, Labelling, Prediction, Skipped, Unreadable
 from qhat_core.join.join import Join
+from qhat_core.join.overdue import Overdue
 from qhat_core.join.rows import Context, IssuedAnswer, JoinRow, Label
 from qhat_core.join.table import Table
 from qhat_core.model import Model, load_model
 from qhat_core.models import Models
 from qhat_core.report import StreamTotals
 from qhat_core.state import format_1
-from qhat_core.state.parts import Key, Saver, by_model
+from qhat_core.state.parts import Key, Saver, by_model, decode, encode
 from qhat_core.values import check_label, identifier, optional
 
 
@@ -33,7 +34,7 @@ class Engine:
         self.config, self.context = config, config.context
         self.join = Join(config, tables[0], tables[1]) if tables else Join(config, Table(), Table())
         self.models = Models(config)
-        self.totals = StreamTotals()
+        self.totals, self._overdue = StreamTotals(), Overdue({})
         self.now = 0.0
         self._round = min(3600.0, config.join.retire_after / 10)  # seconds between looks for idle models
         self._next_round = math.inf if config.finite else 0.0
@@ -104,7 +105,7 @@ class Engine:
         if answers:
             self._judge_all(id, answers, label)
         else:
-            self._hold(row, label, event.origin)
+            self._hold(id, row, label, event.origin)
         row.labels += (label,)
         self.join.put(id, row, before, self.now, renew=not answers)
 
@@ -130,12 +131,10 @@ class Engine:
         if model.batch != self._batch:
             model.batch = self._batch
             self._effects.changed.append(model.name)
-        for observer in model.observers:
-            if observer.active != observer.announced:
-                observer.announced = observer.active
-                self._effects.notices.append(
-                    AlarmChange(observer.name, model.name, observer.active, self.totals.predictions)
-                )
+        while model.news:
+            episode, began = model.news.pop(0)
+            change = AlarmChange(episode.kind, model.name, began, self.totals.predictions, self.now, episode)
+            self._effects.notices.append(change)
 
     # The join
 
@@ -162,8 +161,11 @@ class Engine:
             [each for each in row.answers if each.model in models and label.is_for(models[each.model].identity)]
         )
 
-    def _hold(self, row: JoinRow, label: Label, origin: object) -> None:
+    def _hold(self, id: str, row: JoinRow, label: Label, origin: object) -> None:
         """An early label waits. Of too many under one id, the oldest expires."""
+        if (expired := self._overdue.find(id)) and (model := self.models.by_name.get(expired[0])):
+            model.totals.came_late(label.time - expired[1])
+            self._changed(model)
         early, label.origin = [each for each in row.labels if not each.used], origin
         if len(early) >= min(limits.EARLY_LABELS, self.join.max_pending):
             row.drop(early[0])
@@ -211,6 +213,7 @@ class Engine:
             model.check(issued, output, label.value)
         label.used, label.origin = True, None
         model.totals.reported_labels += 1
+        model.totals.label_pulse.beat(self.now)
         self._changed(model)
 
     # Time
@@ -237,8 +240,8 @@ class Engine:
             if issued.output is not None:
                 model = self.models.by_name[issued.model]
                 if not self._settle(id, row, model, issued, issued.output):
-                    model.totals.pending -= 1
-                    model.totals.expired += 1
+                    model.totals.expire()
+                self._overdue.note(id, model.name, issued.context.time)
                 self._changed(model)
         unused = sum([not label.used for label in row.labels])
         self.totals.early_labels -= unused
@@ -269,6 +272,7 @@ class Engine:
                     "renamed": self._renamed,
                 }
                 saver.put("engine", "", head | {"totals": self.totals})
+                saver.put_map("engine", "overdue", {"slots": encode(self._overdue.slots)})
             elif name in self.models.by_name:
                 self.models.by_name[name].save(saver)
             saver.end()
@@ -279,7 +283,8 @@ class Engine:
         stored = by_model(parts)
         if not stored:
             return []
-        head = stored.pop("").get("engine")
+        head, overdue = stored[""].get("engine"), stored.pop("").get_map("engine", "overdue")
+        self._overdue = Overdue(decode(overdue["slots"]) if overdue else {})
         self.now, self.join.order, self._renamed = head["now"], head["order"], head.get("renamed", {})
         self.totals = msgspec.convert(head["totals"], StreamTotals)
         self._next_round = max(self._next_round, (self.now // self._round + 1) * self._round)

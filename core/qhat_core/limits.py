@@ -6,6 +6,7 @@ EVENT_BYTES: Final = 4 * 1024 * 1024
 CLASSES: Final = 50_000
 MODELS: Final = 1_000
 GROUPS: Final = 1_000  # calibrated apart in one model; later ones share a calibration
+SEGMENTS: Final = 8_192  # watched in one model; the least frequent make room
 EARLY_LABELS: Final = 1_000  # that wait under one id, as no more models could use them
 OTHER: Final = "(other)"  # the name that classes or groups share, past a limit
 LISTED: Final = 8  # context fields, or further levels

@@ -13,7 +13,7 @@ from qhat_core.calibrators.mondrian import Mondrian
 from qhat_core.calibrators.window import Level
 from qhat_core.catalogue import CONTEXT, METHODS, OBSERVERS
 from qhat_core.config import ModelConfig
-from qhat_core.effects import Answer, Outcome, Served
+from qhat_core.effects import Answer, Episode, Outcome, Served
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
 from qhat_core.identity import Identity
@@ -21,6 +21,7 @@ from qhat_core.join.rows import Context, IssuedAnswer, Shape
 from qhat_core.learning.gate import Lesson
 from qhat_core.learning.learner import BUILDS_ON, Learner
 from qhat_core.observers.base import Observer, Reference
+from qhat_core.observers.estimates import guess
 from qhat_core.observers.totals import ModelTotals
 from qhat_core.scores import temperature
 from qhat_core.scores.base import Score
@@ -56,6 +57,9 @@ class Model:
         self.level, self.calibrator = Level(config.alpha), new_calibrator(config, config.by)
         self.learner = self._new_learner(0)
         self.observers: list[Observer] = [kind(config, scoring.score) for kind in OBSERVERS.values()]
+        self.news: list[tuple[Episode, bool]] = []  # alarms that began or cleared, for the engine to announce
+        for observer in self.observers:
+            observer.news = self.news
         self.totals = next(each for each in self.observers if isinstance(each, ModelTotals))
         self.since = 0  # the first turn answered under the present alpha and calibration
         self.frozen: int | None = None  # the turn at which learning was stopped
@@ -130,10 +134,10 @@ class Model:
         if self.levels:
             issued.levels = self._further(query, issued)
         answer = self._answer(score, id, output, issued)
-        issued.automated = answer.automated is True
+        issued.automated, issued.guess = answer.automated is True, guess(score, answer, signal, top)
         if learner is not None and issued.fit is not None and self.frozen is None:
             learner.answered(issued.fit, signal, issued.automated)
-        served = Served(answer, issued, output, score.size(output, answer.region), signal, top)
+        served = Served(answer, issued, output, score.size(output, answer.region), signal, top, now)
         for observer in self.observers:
             observer.answered(served)
         return answer, issued
@@ -185,8 +189,9 @@ class Model:
             class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window
             score = present.score(output, truth) if issued_by.name == present.name else math.nan
+        signals = issued_by.signals(output)
         outcome = Outcome(
-            id, issued, output, label, truth is not None, class_name, score, verdict, trial, self.censored(), delay, now
+            id, issued, output, label, truth, class_name, signals, score, verdict, trial, self.censored(), delay, now
         )
         learning = self.frozen is None and not math.isnan(score)
         if learning:
@@ -248,9 +253,7 @@ class Model:
         foreseeable = qhat != math.inf and not self.config.by and not (self._shaped and isinstance(score, ClassScore))
         sizes = [score.size(output, score.region(output, qhat)) for output in outputs if foreseeable]
         signals = [score.signals(output) for output in outputs]
-        reference = Reference(
-            [seed.score for seed in seeds], signals, [size for size in sizes if size != math.inf], qhat
-        )
+        reference = Reference([seed.score for seed in seeds], signals, [size for size in sizes if size != math.inf])
         for observer in self.observers:
             observer.seed(reference)
 
@@ -286,10 +289,10 @@ class Model:
     def _load_observers(self, parts: dict[str, Any], changed: str | None) -> None:
         for observer in self.observers:
             if (part := parts[observer.name]) is not None:
-                observer.load(part)
                 if alarm := part["alarm"]:
-                    observer.active = observer.announced = alarm["active"]
+                    observer.episodes = {key: Episode(*each) for key, each in alarm["episodes"].items()}
                     observer.begun, observer.evidence = alarm["count"], alarm["evidence"]
+                observer.load(part)
         if changed:
             self._restart(self.config, changed)
 
@@ -304,11 +307,11 @@ class Model:
         if self.learner is not None:
             self.learner.save(saver)
         for observer in self.observers:
-            saver.put("observer", observer.name, _dump(observer))
+            saver.put_map("observer", observer.name, _dump(observer))
 
 
 def _dump(observer: Observer) -> dict[str, Any]:
-    alarm = {"active": observer.active, "count": observer.begun, "evidence": observer.evidence}
+    alarm = {"episodes": observer.episodes, "count": observer.begun, "evidence": observer.evidence}
     return observer.dump() | {"alarm": alarm if observer.alarming else None}
 
 
@@ -323,7 +326,7 @@ def load_model(stored: Stored, configured: ModelConfig) -> Model:
     model.configured_alpha, model.frozen, model.last = configured.alpha, head["frozen"], head["last"] or 0.0
     model.since = head["since"] if head["by"] == config.by else head["predictions"]
     model.seeded, model.undecided, model.commanded = head["seeded"], head["undecided"], head["commanded"] and same_score
-    parts = {name: stored.get("observer", name) for name in OBSERVERS}
+    parts = {name: stored.get_map("observer", name) for name in OBSERVERS}
     model._load_observers(parts, "all" if not same_score else None if same_alpha else "alpha")
     model.inherited, model.own_from = head.get("inherited"), head.get("own_from", 0)
     model.learner = model._new_learner(head["predictions"])

@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from qhat_core.effects import Episode
 from qhat_core.model import Model
+from qhat_core.observers.segments import Segments, SegmentTable
 from qhat_core.observers.totals import ModelTotals
 from qhat_core.scores.sets import ClassScore
 
@@ -14,6 +16,14 @@ class Alarm(Struct, frozen=True):
     active: bool
     count: int
     evidence: float
+
+
+class Finding(Struct, frozen=True):
+    """Something that looks wrong with a model's set-up or its labels."""
+
+    kind: str
+    model: str
+    message: str  # with the cause, and what to do
 
 
 class Report(Struct, frozen=True):
@@ -28,11 +38,15 @@ class Report(Struct, frozen=True):
     threshold: float | None  # None while warming up, and while the level is out of reach
     unreachable: bool
     frozen: bool
+    shadow: bool
     thresholds: dict[str, float | None]  # of each class or group, with `by`
     window: int
     capacity: int
     totals: ModelTotals
     alarms: dict[str, Alarm]
+    episodes: list[Episode]  # the alarms that are up
+    findings: list[Finding]
+    segments: SegmentTable
     drift: dict[str, float | None]  # by kind of alarm: how far things have moved, as a difference of shares
     readings: dict[str, float | None]  # of the observers
 
@@ -75,11 +89,17 @@ def report(model: Model) -> Report:
         threshold=thresholds.pop(""),
         unreachable=unreachable,
         frozen=model.frozen is not None,
+        shadow=config.shadow,
         thresholds=thresholds,
         window=window.length,
         capacity=window.capacity,
         totals=model.totals.copy(),
-        alarms={each.name: Alarm(each.active, each.begun, each.evidence) for each in alarming},
+        alarms={each.name: Alarm(bool(each.episodes), each.begun, each.evidence) for each in alarming},
+        episodes=[episode for each in alarming for episode in each.episodes.values()],
+        findings=[
+            Finding(kind, model.name, words) for each in model.observers for kind, words in each.findings().items()
+        ],
+        segments=next(each for each in model.observers if isinstance(each, Segments)).table(),
         drift={each.name: each.distance() for each in alarming} | {"coverage_drop": shortfall},
         readings={name: value for each in model.observers for name, value in each.readings().items()}
         | {"estimated_coverage": None if learner is None else learner.strata.estimated_coverage()},

@@ -59,7 +59,7 @@ def test_recalibrating_clears_the_alarms_and_renews_the_reference():
     assert {
         (alarm.active, alarm.count)
         for kind, alarm in running.stored.reports()["default"].alarms.items()
-        if kind != "output_drift"
+        if kind in ("coverage_drop", "score_drift")
     } == {(False, 1)}
 
 

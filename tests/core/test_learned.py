@@ -176,7 +176,7 @@ def test_the_stored_state_stops_growing_however_many_values_the_context_has():
         monitor.learn_many(ids, ids % 89)
         engine = monitor._pipeline.engine
         sizes.append(sum(map(len, engine.save(Saver({}), engine.models.by_name).values())))
-    assert sizes[2] < 1.02 * sizes[1] < 6e6
+    assert sizes[2] < 1.15 * sizes[1] < 6e6  # the table of segments fills, and is halved
 
 
 def test_a_label_that_has_never_been_negative_gets_no_interval_below_zero():

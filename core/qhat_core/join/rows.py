@@ -78,6 +78,7 @@ class IssuedAnswer:
         self.tick = tick  # and among those of its calibrator; -1 if it was stored in format 1
         self.shape: Final = shape
         self.automated = False
+        self.guess = 0.0  # a number that grows with the error that the answer expects of the model
         self.fit: Fit | None = None
         self.levels: dict[str, float] | None = None  # the threshold of each further level
 
@@ -101,6 +102,7 @@ class IssuedAnswer:
             None if self.fit is None else self.fit.stored(),
             self.levels,
             self.context.values,
+            self.guess,
         )
 
 
@@ -109,7 +111,7 @@ def _restored_answer(row: list[Any]) -> IssuedAnswer:
     context = Context(row[1], row[6], tuple(row[12]) if len(row) > 10 else ())
     issued = IssuedAnswer(row[0], context, row[2], row[3], row[4], row[5], tick, shape)
     if len(row) > 10:
-        issued.fit, issued.levels = restored_fit(row[10]), row[11]
+        issued.fit, issued.levels, issued.guess = restored_fit(row[10]), row[11], row[13]
     issued.automated = row[7]
     return issued
 

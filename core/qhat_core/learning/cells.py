@@ -8,7 +8,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from qhat_core.join.rows import Context
-from qhat_core.state.parts import Saver, Stored
+from qhat_core.state.parts import Saver, Stored, as_bytes, doubles
 
 # Bins are finer in the tails, where one may span orders of magnitude.
 _QUANTILES: Final = [0.01, 0.04, 0.1, 0.17, 0.25, 0.33, 0.41, 0.5, 0.59, 0.67, 0.75, 0.83, 0.9, 0.96, 0.99]
@@ -61,15 +61,11 @@ class Bins:
     def save(self, saver: Saver, brief: bool) -> None:
         saver.put("bins", "count", [self.seen, self._taken, self._cut, self._due, list(self._edges)])
         if not brief:
-            saver.put_array("bins", "sample", np.asarray(self._sample).tobytes())
+            saver.put_array("bins", "sample", as_bytes(self._sample))
 
     def load(self, stored: Stored) -> None:
         self.seen, self._taken, self._cut, self._due, edges = stored.get("bins", "count")
         self._edges, self._sample = vec[float](edges), doubles(stored.joined("bins", "sample"))
-
-
-def doubles(data: bytes) -> vec[float]:
-    return vec[float](np.frombuffer(data, "<f8").copy())
 
 
 class Cells:
@@ -145,7 +141,7 @@ class Cells:
     def save(self, saver: Saver) -> None:
         if saver.last_version("cells", "keys", version := (self, len(self.weights))) != version:
             saver.put("cells", "keys", [self.width, list(self._rows)])
-        saver.put_array("cells", "weights", np.asarray(self.weights).tobytes())
+        saver.put_array("cells", "weights", as_bytes(self.weights))
 
     def load(self, stored: Stored) -> None:
         self.width, keys = stored.get("cells", "keys")

@@ -6,10 +6,10 @@ from mypy_extensions import mypyc_attr
 
 from qhat_core.calibrators.base import Calibrator
 from qhat_core.config import ModelConfig
-from qhat_core.effects import Outcome, Served
+from qhat_core.effects import Episode, Outcome, Served
 from qhat_core.scores.base import Score
 
-_CLEAR: Final = 1 / 3  # an alarm begins when its evidence reaches 1, and lasts until it falls below this
+CLEAR: Final = 0.6  # an alarm begins when its evidence reaches 1, and lasts until it falls below this
 
 
 class Reference(NamedTuple):
@@ -18,7 +18,6 @@ class Reference(NamedTuple):
     scores: list[float]
     signals: list[tuple[float, int]]
     sizes: list[float]  # of the bounded answers that it would be given, where those can be foreseen
-    threshold: float
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -27,12 +26,13 @@ class Observer:
 
     name: ClassVar[str] = ""  # of its stored part, and the kind of its alarm
     rank: ClassVar[int] = 100  # the lowest is shown each event first
-    alarming: ClassVar[bool] = False  # whether it calls `weigh`
+    alarming: ClassVar[bool] = False  # whether it calls `sound`
 
     def __init__(self, config: ModelConfig, score: Score) -> None:
         self.config = config
-        self.active, self.begun, self.evidence = False, 0, 0.0
-        self.announced = False  # what `active` was, when the engine last said so
+        self.episodes: dict[str, Episode] = {}  # its alarms that are up
+        self.begun, self.evidence = 0, 0.0
+        self.news: list[tuple[Episode, bool]] = []  # each with whether it began; the model's observers share one list
 
     def answered(self, served: Served) -> None:
         """A new prediction has its answer."""
@@ -55,16 +55,24 @@ class Observer:
         """For an alarm: how far things have moved, as a difference of shares."""
         return None
 
+    def findings(self) -> dict[str, str]:
+        """By kind, each with its cause and what to do."""
+        return {}
+
     def dump(self) -> dict[str, Any]:
-        """Its state as plain data."""
+        """Its state as plain data. Of a value that is bytes, a commit writes only the pieces that have changed."""
         return {}
 
     def load(self, part: dict[str, Any]) -> None:
         """Take what `dump` gave. An observer that is newer than the stored state is not loaded."""
 
-    def weigh(self, evidence: float) -> None:
-        """Raise or clear the alarm."""
-        self.evidence = evidence
-        if evidence < _CLEAR if self.active else evidence >= 1:
-            self.active = not self.active
-            self.begun += self.active
+    def sound(self, key: str, episode: Episode) -> None:
+        """Raise an alarm, or bring it up to date. The keys tell apart the alarms of one observer."""
+        if (before := self.episodes.get(key)) is None:
+            self.begun += 1
+            self.news.append((episode, True))
+        self.episodes[key] = episode if before is None else episode._replace(since=before.since)
+
+    def clear(self, key: str) -> None:
+        if key in self.episodes:
+            self.news.append((self.episodes.pop(key), False))

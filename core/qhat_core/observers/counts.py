@@ -1,9 +1,15 @@
 """The pieces that totals are made of."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Final
 
+from qhat_core import limits
+from qhat_core.observers.memory import WEEK
+
 _RECENT: Final = 1000  # labels behind "recent" coverage
+_ROUND: Final = 500  # labels between two choices of the keys that matter
+_WAITING: Final = 100  # keys that are followed, besides those
 
 
 class Histogram:
@@ -83,5 +89,62 @@ class Share:
         self.misses += missed
         self.lately += ((0.0 if missed else 1.0) - self.lately) / min(self.labels, 200)
 
+    def absorb(self, other: "Share") -> None:
+        self.labels, self.misses = self.labels + other.labels, self.misses + other.misses
+
     def dump(self) -> tuple[int, int, float]:
         return self.labels, self.misses, self.lately
+
+
+class Shares:
+    """A `Share` for each of the keys that matter most, and one for all the rest.
+
+    The first keys get their own. Once there are more, one that has far more labels and misses than another takes its
+    place, and counts from then on. So no count ever falls, and together they still add up.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.shares: dict[str, Share] = {}
+        self._most, self._since = most, 0
+        self._heat: dict[str, float] = {}
+
+    def add(self, key: str, missed: bool, hard: bool) -> None:
+        """`hard` is for a label that the plain answer missed, whatever the learned one made of it."""
+        if (share := self.shares.get(key)) is None:
+            share = self.shares.setdefault(key if len(self.shares) < self._most else limits.OTHER, Share())
+        share.add(missed)
+        if len(self.shares) > self._most > 0:
+            self._heat[key], self._since = self._heat.get(key, 0.0) + (10.0 if hard else 1.0), self._since + 1
+            if self._since == _ROUND:
+                self._choose()
+
+    def _choose(self) -> None:
+        heat, shares, self._since = self._heat, self.shares, 0
+        coldest = sorted([(heat.get(key, 0.0), key) for key in shares if key != limits.OTHER])
+        hottest = sorted([(each, key) for key, each in heat.items() if key not in shares], reverse=True)[:_WAITING]
+        for (cold, old), (hot, new) in zip(coldest, hottest, strict=False):
+            if hot > 2 * cold + 100:
+                shares[limits.OTHER].absorb(shares.pop(old))
+                shares[new] = Share()
+        self._heat = {key: 0.9 * each for each, key in coldest + hottest}
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "shares": {key: share.dump() for key, share in self.shares.items()},
+            "heat": [self._since, dict(self._heat)],
+        }
+
+    def load(self, part: dict[str, Any], spelling: Callable[[str], str]) -> None:
+        self.shares = {spelling(key): Share(*row) for key, row in part["shares"].items()}
+        self._since, self._heat = part["heat"]
+
+
+class Pulse:
+    """When something last happened, and the longest that it has lately paused for."""
+
+    def __init__(self, last: float = 0.0, pause: float = 0.0) -> None:
+        self.last, self.pause = last, pause
+
+    def beat(self, now: float) -> None:
+        gap = now - self.last if self.last else 0.0
+        self.last, self.pause = now, max(gap, self.pause * (1 - gap / (2 * WEEK)))

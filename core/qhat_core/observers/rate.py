@@ -39,8 +39,10 @@ class Rate:
         return self._adwin.estimation / _GROUP if self.width() else None
 
     def rebuild(self, width: int) -> None:
-        """Outcomes come in whole blocks, so no group is left open."""
         self._adwin: Any = ADWIN(clock=8, min_window_length=1)
-        missed = self.outcomes.latest(width)
-        for low in range(len(missed) % _GROUP, len(missed), _GROUP):
+        open_group = self.outcomes.labels % _GROUP
+        missed = self.outcomes.latest(width + open_group)
+        end = len(missed) - open_group
+        for low in range(end % _GROUP, end, _GROUP):
             self._adwin.update(missed.count(0, low, low + _GROUP))
+        self._count = missed.count(0, end)

@@ -3,12 +3,12 @@
 import math
 from typing import Any, ClassVar, Final
 
-from qhat_core import limits
 from qhat_core.calibrators.base import Calibrator
 from qhat_core.config import ModelConfig
 from qhat_core.effects import Outcome, Served
+from qhat_core.errors import show
 from qhat_core.observers.base import Observer
-from qhat_core.observers.counts import Coverage, Histogram, Share
+from qhat_core.observers.counts import Coverage, Histogram, Pulse, Share, Shares
 from qhat_core.scores.base import Score
 
 COUNT_BOUNDS: Final = [0.0, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1000.0]
@@ -19,6 +19,7 @@ _NUMBERS: Final = (
     *("pending", "expired", "reported_labels", "default_labels", "unknown_labels"),
     *("interval_scores", "intervals_scored"),
 )
+_LATELY: Final = 2000  # labels and expiries
 
 
 class ModelTotals(Observer):
@@ -27,11 +28,10 @@ class ModelTotals(Observer):
 
     def __init__(self, config: ModelConfig, score: Score) -> None:
         super().__init__(config, score)
-        self._score, self._max_series = score, config.max_series
+        self._score = score
         self.sizes, self.delays = Histogram(COUNT_BOUNDS if score.discrete else WIDTH_BOUNDS), Histogram(DELAY_BOUNDS)
         self.coverage = Coverage()
-        self.classes: dict[str, Share] = {}
-        self.groups: dict[str, Share] = {}
+        self._classes, self._groups = Shares(config.max_series), Shares(config.max_series)
         self.levels: dict[str, Share] = {}
         self.interval_scores, self.intervals_scored = 0.0, 0  # a sum and a count
         self.automated = Share()  # the labels of single-label sets
@@ -40,11 +40,14 @@ class ModelTotals(Observer):
         self.predictions = self.warming_up = self.empty = self.repeats = self.crossed = 0
         self.pending = self.expired = self.default_labels = self.unknown_labels = 0
         self.reported_labels = 0  # counted as they come, even where they are held until a deadline
+        self.prediction_pulse, self.label_pulse = Pulse(), Pulse()
+        self._expired_lately = self._late = self._latest = 0.0
 
     def answered(self, served: Served) -> None:
         answer = served.answer
         self.predictions += 1
         self.pending += 1
+        self.prediction_pulse.beat(served.time)
         self.sizes.add(served.size)
         self.warming_up += answer.qhat is None and answer.status == "warming_up"
         self.empty += not answer.region
@@ -56,15 +59,16 @@ class ModelTotals(Observer):
     def judged(self, outcome: Outcome, calibrator: Calibrator) -> None:
         missed, group = not outcome.covered, outcome.issued.context.group
         self.pending -= 1
-        self.unknown_labels += not outcome.known
+        self.unknown_labels += outcome.truth is None
+        self._expired_lately, self._late = self._expired_lately * (1 - 1 / _LATELY), self._late * (1 - 0.1 / _LATELY)
         self.coverage.add(missed)
         self.delays.add(max(outcome.delay, 0.0))
         if outcome.issued.automated:
             self.automated.add(missed)
         if outcome.class_name is not None:
-            self._share(self.classes, outcome.class_name).add(missed)
+            self._classes.add(outcome.class_name, missed, not outcome.verdict.plain_hit)
         if group is not None:
-            self._share(self.groups, group).add(missed)
+            self._groups.add(group, missed, not outcome.verdict.plain_hit)
         if outcome.verdict.loss < math.inf:
             self.interval_scores += outcome.verdict.loss
             self.intervals_scored += 1
@@ -76,12 +80,50 @@ class ModelTotals(Observer):
         scored = self.intervals_scored
         return {"mean_size": self.sizes.mean, "interval_score": self.interval_scores / scored if scored else None}
 
-    def _share(self, shares: dict[str, Share], key: str) -> Share:
-        """The first `max_series` keys to be labelled are counted apart, and all later ones together."""
-        share = shares.get(key)
-        if share is None:
-            share = shares.setdefault(key if len(shares) < self._max_series else limits.OTHER, Share())
-        return share
+    @property
+    def classes(self) -> dict[str, Share]:
+        return {key: share for key, share in self._classes.shares.items() if share.labels}
+
+    @property
+    def groups(self) -> dict[str, Share]:
+        return {key: share for key, share in self._groups.shares.items() if share.labels}
+
+    def expire(self) -> None:
+        self.pending, self.expired = self.pending - 1, self.expired + 1
+        self._expired_lately += (1 - self._expired_lately) / min(self.expired + self.coverage.labels, _LATELY)
+
+    def came_late(self, delay: float) -> None:
+        """A label has come for one of a sample of the predictions that expired, or that were taken as silent."""
+        self._late, self._latest = min(self._late + 1, 100.0), delay if self._late < 0.5 else max(self._latest, delay)
+
+    def findings(self) -> dict[str, str]:
+        found = {}
+        if self._late >= 0.5 and (self._expired_lately > 0.02 or self.default_labels):
+            days = self._latest / 86400
+            delay = (
+                f"{days:.3g} days"
+                if days >= 2
+                else f"{self._latest / 3600:.3g} hours"
+                if days > 0.08
+                else f"{self._latest:.3g} seconds"
+            )
+            found["labels_too_late"] = (
+                f"Labels come up to {delay} after their predictions, when those no longer wait for them. Coverage "
+                "leaves them out, and slow labels are seldom like quick ones. Raise max_wait, or else max_pending."
+            )
+        missed = [
+            key
+            for key, share in self.classes.items()
+            if share.labels >= 20 and share.lately < (1 - self.config.alpha) / 3
+        ]
+        if missed and self.config.by not in ("class", "both"):
+            worst = min(missed, key=lambda key: self.classes[key].lately)
+            others = f", and {len(missed) - 1} more fare little better" * (len(missed) > 1)
+            found["class_undercovered"] = (
+                f"Class {show(worst)} is in only {self.classes[worst].lately:.0%} of the sets whose label it is"
+                f"{others}. Coverage is an average over the classes. To hold it for each, run with --by class."
+            )
+        return found
 
     def dump(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _NUMBERS} | {
@@ -89,8 +131,10 @@ class ModelTotals(Observer):
             "delays": self.delays.dump(),
             "coverage": self.coverage.dump(),
             "automated": self.automated.dump(),
-            "classes": {key: share.dump() for key, share in self.classes.items()},
-            "groups": {key: share.dump() for key, share in self.groups.items()},
+            "classes": self._classes.dump(),
+            "groups": self._groups.dump(),
+            "pulses": [[each.last, each.pause] for each in (self.prediction_pulse, self.label_pulse)],
+            "lateness": [self._expired_lately, self._late, self._latest],
             "levels": {key: share.dump() for key, share in self.levels.items()},
         }
 
@@ -101,9 +145,11 @@ class ModelTotals(Observer):
         self.delays.load(part["delays"])
         self.coverage.load(part["coverage"])
         self.automated = Share(*part["automated"])
-        spelling = self._score.classes.spelling
-        self.classes = {spelling(key): Share(*row) for key, row in part["classes"].items()}
-        self.groups = {key: Share(*row) for key, row in part["groups"].items()}
+        self._classes.load(part["classes"], self._score.classes.spelling)
+        self._groups.load(part["groups"], str)
+        if pulses := part.get("pulses"):
+            self.prediction_pulse, self.label_pulse = Pulse(*pulses[0]), Pulse(*pulses[1])
+        self._expired_lately, self._late, self._latest = part.get("lateness", (0.0, 0.0, 0.0))
         self.levels = {key: Share(*row) for key, row in part.get("levels", {}).items()}
 
     def copy(self) -> "ModelTotals":

@@ -24,6 +24,7 @@ class Score:
     needs: ClassVar[tuple[str, ...]] = ()  # the fields of an event that it reads
     settings: ClassVar[tuple[str, ...]] = ()  # those that change its value
     region_name: ClassVar[str] = ""  # the field of an answer that holds the region
+    signal_name: ClassVar[str] = "signal"  # what the number of `signals` is, in an alarm's message
     discrete: ClassVar[bool] = False  # whether a region's size is a count
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:

@@ -33,6 +33,7 @@ class Box(Score):
     rank: ClassVar[int] = 30
     needs: ClassVar[tuple[str, ...]] = ("box",)
     region_name: ClassVar[str] = "box"
+    signal_name: ClassVar[str] = "area"
 
     def read(self, id: str, fields: Fields) -> bytes:
         return _CORNERS.pack(*_corners(self.take(fields, "box"), "box", Reason.BAD_OUTPUT))

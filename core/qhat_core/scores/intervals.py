@@ -24,6 +24,7 @@ class Interval(Score):
     """The model gives a band and a unit. The score is how many units the label lies beyond the band."""
 
     region_name: ClassVar[str] = "interval"
+    signal_name: ClassVar[str] = "prediction"
     settings: ClassVar[tuple[str, ...]] = ("side",)
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:

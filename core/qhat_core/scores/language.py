@@ -52,6 +52,7 @@ class Answers(Score):
     rank: ClassVar[int] = 40
     needs: ClassVar[tuple[str, ...]] = ("answers",)
     region_name: ClassVar[str] = "answers"
+    signal_name: ClassVar[str] = "variety"
     discrete: ClassVar[bool] = True
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:
@@ -93,6 +94,7 @@ class Claims(Score):
     rank: ClassVar[int] = 41
     needs: ClassVar[tuple[str, ...]] = ("claims",)
     region_name: ClassVar[str] = "claims"
+    signal_name: ClassVar[str] = "confidence"
     discrete: ClassVar[bool] = True
 
     def read(self, id: str, fields: Fields) -> bytes:

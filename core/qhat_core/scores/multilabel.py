@@ -18,6 +18,7 @@ class MultiLabel(Score):
     rank: ClassVar[int] = 13
     needs: ClassVar[tuple[str, ...]] = ("probs",)
     region_name: ClassVar[str] = "set"
+    signal_name: ClassVar[str] = "total"
     discrete: ClassVar[bool] = True
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:

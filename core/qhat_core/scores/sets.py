@@ -30,6 +30,7 @@ class ClassScore(Score):
     needs: ClassVar[tuple[str, ...]] = ("probs", "logits", "probability")
     settings: ClassVar[tuple[str, ...]] = ("temperature",)
     region_name: ClassVar[str] = "set"
+    signal_name: ClassVar[str] = "confidence"
     discrete: ClassVar[bool] = True
 
     def __init__(self, config: ModelConfig, classes: Classes) -> None:

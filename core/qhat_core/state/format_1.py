@@ -29,19 +29,36 @@ def upgrade(stored: Stored) -> None:
         arrays = {name: np.ravel(values).tolist() for name, values in pool.pop("arrays").items()}
         stored.put("calibrator", stratum, stored.get("calibrator", stratum) | {"pool": pool | arrays})
 
-    def shift(detector: str) -> dict[str, Any]:
-        part = stored.get("shift", detector)
-        arrays = {name: np.ravel(values).tolist() for name, values in part["arrays"].items()}
-        return {**part, **arrays, "block": watch["blocks"][detector]}
-
-    reported = totals["coverage"]["labels"] - totals["default_labels"]
-    reference = {"threshold": watch["threshold"], "width": watch["width"], "covered": stored.get("reference")}
+    reported, sizes = totals["coverage"]["labels"] - totals["default_labels"], watch["sizes"]
+    shares = {key: {"shares": totals[key], "heat": [0, {}]} for key in ("classes", "groups")}
+    scores, values, classes = (stored.get("shift", name) for name in ("scores", "values", "classes"))
     observers = {
-        "totals": totals | {"empty": totals["sizes"]["counts"][0], "reported_labels": reported},
-        "sizes": watch["sizes"],
+        "totals": totals | shares | {"empty": totals["sizes"]["counts"][0], "reported_labels": reported},
+        "sizes": sizes | {"memory": [float(sizes["in_reference"]), 0.0, 0.0, 0.0, 0.0]},
+        "baseline": stored.get("reference") | {"threshold": watch["threshold"], "width": watch["width"], "first": b""},
         "coverage_drop": watch["misses"],
-        "score_drift": {"scores": shift("scores"), **reference},
-        "output_drift": {"values": shift("values"), "classes": shift("classes")},
+        "score_drift": {"former": _drift(scores, watch["blocks"]["scores"])},
+        "output_drift": {"former": _drift(values, watch["blocks"]["values"]) | {"classes": _classes(classes)}},
     }
     for name, part in observers.items():
-        stored.put("observer", name, part | {"alarm": watch["alarms"].get(name)})
+        if alarm := watch["alarms"].get(name):
+            episode = name, head["last"] or 0.0, "up", 0.0, 0.0, "It was up when qhat was upgraded.", None
+            alarm["episodes"] = {"": episode} if alarm["active"] else {}
+        stored.put("observer", name, part | {"alarm": alarm})
+
+
+def _drift(part: dict[str, Any], block: list[float]) -> dict[str, Any]:
+    """The cuts, the shares above them in the reference period and lately, and the values that were not yet counted."""
+    cuts, usual, recent = (np.ravel(part["arrays"].get(name, [])).tolist() for name in ("cuts", "shares", "recent"))
+    return {
+        "cuts": cuts,
+        "usual": usual[len(cuts) :],
+        "recent": recent[len(cuts) :],
+        "seen": part["seen"],
+        "block": block,
+    }
+
+
+def _classes(part: dict[str, Any]) -> list[tuple[int, float, float]]:
+    cuts, usual, recent = (np.ravel(part["arrays"].get(name, [])).tolist() for name in ("cuts", "shares", "recent"))
+    return list(zip(map(int, cuts), usual, recent, strict=False))

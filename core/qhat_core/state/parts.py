@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 import numpy as np
+from librt.vecs import vec
 from msgspec import msgpack
 
 VERSION: Final = 2
@@ -16,6 +17,14 @@ Key = tuple[str, str, str, int]  # the kind of part, its model, its stratum and 
 Place = tuple[str, str]  # a kind and a stratum, within one model
 encode: Final = msgpack.Encoder().encode
 decode: Final = msgpack.Decoder().decode
+
+
+def as_bytes(numbers: vec[float]) -> bytes:
+    return np.asarray(numbers, "<f8").tobytes()
+
+
+def doubles(data: bytes) -> vec[float]:
+    return vec[float](np.frombuffer(data, "<f8").copy())
 
 
 class Stored:
@@ -28,6 +37,12 @@ class Stored:
     def get(self, kind: str, stratum: str = "") -> Any:
         """None if there is no such part."""
         return decode(self.joined(kind, stratum)) if (kind, stratum) in self.chunks else None
+
+    def get_map(self, kind: str, stratum: str) -> Any:
+        """What `Saver.put_map` was given."""
+        if (found := self.get(kind, stratum)) is not None:
+            found |= {key: self.joined(kind, f"{stratum} {key}") for key in found.pop("arrays", ())}
+        return found
 
     def joined(self, kind: str, stratum: str) -> bytes:
         return b"".join([chunk for _, chunk in sorted(self.chunks.get((kind, stratum), {}).items())])
@@ -67,6 +82,13 @@ class Saver:
 
     def put(self, kind: str, stratum: str, value: Any) -> None:
         self.put_chunks(kind, stratum, range(1), {0: encode(value)})
+
+    def put_map(self, kind: str, stratum: str, value: dict[str, Any]) -> None:
+        """Those of its values that are long bytes are put as arrays."""
+        arrays = [key for key, each in value.items() if isinstance(each, bytes) and len(each) > _CHUNK]
+        for key in arrays:
+            self.put_array(kind, f"{stratum} {key}", value.pop(key))
+        self.put(kind, stratum, value | {"arrays": arrays} if arrays else value)
 
     def put_chunks(self, kind: str, stratum: str, live: range, changed: Mapping[int, bytes]) -> None:
         """A part that is cut into chunks, of which only those that have changed need be given."""
