@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from qhat.cli import main
 
-pytest_plugins = ["tests.kafka.fixtures"]
+pytest_plugins = ["tests.kafka.fixtures", "tests.browser"]
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)

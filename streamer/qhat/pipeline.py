@@ -74,4 +74,12 @@ class Pipeline:
 
 def log_alarm(change: AlarmChange) -> None:
     level, verb = (logging.WARNING, "began") if change.active else (logging.INFO, "cleared")
-    log.log(level, "alarm %s %s for model %r at prediction %d", change.kind, verb, change.model, change.at)
+    log.log(
+        level,
+        "alarm %s %s for model %r at prediction %d: %s",
+        change.kind,
+        verb,
+        change.model,
+        change.at,
+        change.episode.message,
+    )

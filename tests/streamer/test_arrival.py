@@ -86,7 +86,8 @@ def test_labels_in_a_file_of_their_own(cli, clean, tmp_path, timed):
         + "".join(f"{id};{y}".replace(".", ",") + f";{b}" * timed + "\n" for id, _, y, _, b in ROWS)
     )
     _, out, err = cli("replay", tmp_path / "p", tmp_path / "l", "--json", "--delay", 0 if timed else 5)
-    assert (json.loads(out), err) == (clean[0], "")
+    summaries = [each | {"alarms": [alarm["at"] for alarm in each["alarms"]]} for each in (json.loads(out), clean[0])]
+    assert (summaries[0], err) == (summaries[1], "")
 
 
 def test_a_lone_probability_column(replay, cli, tmp_path):

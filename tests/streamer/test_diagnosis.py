@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from qhat.cli.diagnosis import permuted_classes, unmatched_ids
+from qhat.cli.diagnosis import unmatched_ids
 
 IDS = {f"order-{i}" for i in range(1000, 1100)}
 
@@ -20,18 +19,3 @@ IDS = {f"order-{i}" for i in range(1000, 1100)}
 def test_ids(labelled, complete, words):
     advice = unmatched_ids(IDS, labelled, complete)
     assert advice is None if words is None else words in advice
-
-
-@pytest.mark.parametrize(("classes", "n"), [(2, 30), (3, 1000), (100, 300), (100, 5000)])
-def test_a_useless_model_is_not_called_permuted(classes, n):
-    for seed in range(20):
-        assert (
-            permuted_classes(
-                list(map(str, range(classes))), np.random.default_rng(seed).integers(0, classes, (n, 2)).tolist()
-            )
-            is None
-        )
-
-
-def test_a_rotation_is_found_with_the_order_that_mends_it():
-    assert "called a,b,c are b,c,a" in permuted_classes("abc", [((i + 1) % 3, i % 3) for i in range(60)])

@@ -1,7 +1,7 @@
 """`qhat check`: how the settings read a sample of the real topics. It writes nothing to Kafka."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 
 from qhat.cli import diagnosis
-from qhat.cli.summary import new_table, plain
+from qhat.cli.summary import describe, new_table, plain
 from qhat.files.calibration import calibrate
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client, OutOfRange, read_range
@@ -23,7 +23,6 @@ from qhat_core.config import EngineConfig, require
 from qhat_core.effects import Effects, Outcome, Reject
 from qhat_core.errors import Rejected, SetupError, show
 from qhat_core.events import Event, Labelling, Prediction
-from qhat_core.identity import identify
 from qhat_core.values import identifier
 
 _RESPONSE_ID = "response_id"
@@ -58,17 +57,17 @@ class _Sample:
                         yield from (record for record in records if record.offset < high)
 
 
-class _Findings:
-    """All predictions go first. With no label learned, every set is full, and starts with the likeliest class."""
+class _Reading:
+    """All predictions go first, so that every label can find its own."""
 
-    def __init__(self, settings: Settings, events: Iterable[Event]) -> None:
-        config, events = settings.engine(), list(events)
+    def __init__(self, settings: Settings, events: list[Event]) -> None:
+        config = settings.engine()
         own = {name: replace(each, default_label=None) for name, each in config.own.items()}
         join = replace(config.join, max_wait=None)
         self.pipeline = Pipeline(EngineConfig(replace(config.general, default_label=None), own, join, finite=True))
         self.first: dict[str, dict[str, Any]] = {}
         self.rejected: dict[str, list[str]] = defaultdict(list)
-        self.likeliest: dict[str, dict[str, str | None]] = defaultdict(dict)  # by id and model
+        self.predicted: set[str] = set()
         self.response_ids: set[str] = set()  # in the bodies that a model server logged
         self.labelled: list[str] = []
         self.outcomes: dict[str, list[Outcome]] = defaultdict(list)
@@ -85,7 +84,7 @@ class _Findings:
 
     def _take(self, effects: Effects) -> None:
         for answer, event in zip(effects.answers, effects.answered, strict=True):
-            self.likeliest[answer.id][str(identify(event.fields, answer.model))] = next(iter(answer.set or ()), None)
+            self.predicted.add(answer.id)
             self.response_ids.add(str((event.cargo.kept or {}).get(_RESPONSE_ID)))
         for outcome in effects.outcomes:
             self.outcomes[outcome.issued.model].append(outcome)
@@ -100,47 +99,43 @@ class _Findings:
         for kind, examples in sorted(self.rejected.items(), key=lambda item: -len(item[1])):
             yield f"{len(examples):,} rejected ({kind}), such as {examples[0]}"
         labelled = set(self.labelled)
-        if not self.likeliest or not labelled:
-            side = "label" if self.likeliest else "prediction"
+        if not self.predicted or not labelled:
+            side = "label" if self.predicted else "prediction"
             yield f"The sample has no usable {side}. Check the topic, and map its fields with {side}_fields."
-        elif len(labelled & self.response_ids) > len(labelled & self.likeliest.keys()):
+        elif len(labelled & self.response_ids) > len(labelled & self.predicted):
             yield "Labels carry the id in the body of the response. In prediction_fields, map id to response_id."
-        elif words := diagnosis.unmatched_ids(self.likeliest, labelled, complete):
+        elif words := diagnosis.unmatched_ids(self.predicted, labelled, complete):
             yield words
         elif not self.outcomes:
             yield "The ids match, but no label was joined. Check the model that the labels name."
         for name, outcomes in self.outcomes.items():
             classes = self.pipeline.engine.models.by_name[name].scoring.classes
-            unknown = Counter(show(each.label) for each in outcomes if not each.known)
+            unknown = Counter(show(each.label) for each in outcomes if each.truth is None)
             if unknown.total() > len(outcomes) / 100:
                 said = ", ".join(value for value, _ in unknown.most_common(5))
                 offered = show(classes.names)
                 yield f"Model {name!r} has the classes {offered}, but labels say {said}. Set classes or rename_labels."
-            named = ((each.class_name, self.likeliest[each.id][name]) for each in outcomes)
-            judged = [(classes.index[true], classes.index[top]) for true, top in named if true and top]
-            if words := diagnosis.permuted_classes(classes.names, judged):
-                yield f"For model {name!r}, {words}"
         yield from (f"In the sample, {words}" for words in self.pipeline.unused_settings())
 
 
-def _print(findings: _Findings, mapping: MappingOptions, console: Console) -> None:
+def _print(reading: _Reading, mapping: MappingOptions, console: Console) -> None:
     for side, paths in (("prediction", mapping.prediction_fields), ("label", mapping.label_fields)):
-        if first := findings.first.get(side):
+        if first := reading.first.get(side):
             table = new_table(f"first {side}", "from", "value", justify="left")
             for field in sorted({*EVENT_FIELDS, "time"}):
                 if first.get(field) is not None or field in paths or field == "id":
                     usual = f"preset {mapping.preset}" if mapping.preset and side == "prediction" else field
                     table.add_row(field, plain(paths.get(field, usual)), plain(show(first.get(field))))
             console.print(table)
-    table, engine = new_table("model", "score", "classes", "predictions", "labels"), findings.pipeline.engine
+    table, engine = new_table("model", "score", "classes", "predictions", "labels"), reading.pipeline.engine
     for key, model in list(engine.models.by_name.items())[:50]:
         figures = (len(model.scoring.classes.names), model.totals.predictions, model.totals.coverage.labels)
         table.add_row(plain(key), model.scoring.score.name, *(f"{figure:,}" for figure in figures))
     console.print(table)
     if engine.totals.filtered:
         console.print(f"{engine.totals.filtered:,} messages were filtered out.")
-    if labelled := findings.labelled:
-        matched = sum(id in findings.likeliest for id in labelled)
+    if labelled := reading.labelled:
+        matched = sum(id in reading.predicted for id in labelled)
         console.print(f"{matched / len(labelled):.1%} of {len(labelled):,} labels find a prediction in the sample.")
 
 
@@ -152,17 +147,22 @@ def main(settings: Settings) -> int:
     try:
         with closing(connect(settings)) as client:
             sample = _Sample(client, sorted({*topics.predictions, *topics.labels}), settings.get(CheckOptions).sample)
-            findings = _Findings(settings, decoder.events(sample.records()))
+            events = list(decoder.events(sample.records()))
     except BrokerError as error:
         raise SetupError(str(error)) from None
-    advice = list(findings.advice(sample.complete))
-    calibrate(calibrated := Pipeline(settings.engine()), settings)
-    for key in calibrated.reports().keys() - findings.pipeline.reports().keys():
+    reading = _Reading(settings, events)
+    advice = list(reading.advice(sample.complete))
+    config = settings.engine()  # for the findings, the sample is replayed as `run` would have met it
+    calibrated = Pipeline(replace(config, finite=True, join=replace(config.join, max_wait=config.max_wait)))
+    calibrate(calibrated, settings)
+    for key in calibrated.reports().keys() - reading.pipeline.reports().keys():
         advice.append(
             f"The calibration file is for model {key!r}, which no prediction names. Give the file a model column."
         )
+    calibrated.run(sorted(events, key=lambda event: event.time))
+    advice += [describe(each) for report in calibrated.reports().values() for each in report.findings]
     console = Console(highlight=False)
-    _print(findings, mapping, console)
+    _print(reading, mapping, console)
     console.print("What to change:" if advice else "Nothing to change.")
     for words in advice:
         console.print(plain(f"- {words}"), soft_wrap=True)

@@ -50,7 +50,7 @@ def _compare(report_path: str | None) -> None:
         for effects in pipeline.pump(map(_event, events), Recorder.BATCH):
             rows += [(truth[answer.id] in answer.region, len(answer.region)) for answer in effects.answers]
             began += [notice for notice in effects.notices if isinstance(notice, AlarmChange) and notice.active]
-            recorder.step()
+            recorder.take(effects)
         results.append(np.array(rows))
     fixed, ours = results
     table = new_table(

@@ -21,8 +21,9 @@ from qhat.settings.loading import Settings
 from qhat.settings.options import CalibrationOptions, MappingOptions, ReplayOptions, StoreOptions
 from qhat.store.disk import DiskError, cannot_write
 from qhat.store.tables import SpillingTable
+from qhat.web.history import AlarmLog
 from qhat.web.page import Recorder
-from qhat_core.effects import AlarmChange, Effects, Reject
+from qhat_core.effects import Effects, Reject
 from qhat_core.errors import SetupError
 from qhat_core.events import Skipped
 from qhat_core.join.table import Table
@@ -33,14 +34,13 @@ _REPORTED = 100  # bad lines that are reported one by one
 
 class _Notices:
     def __init__(self) -> None:
-        self.alarms: list[AlarmChange] = []
+        self.alarms = AlarmLog()
         self._rejected = 0
 
     def take(self, effects: Effects) -> None:
+        self.alarms.take(effects)
         for notice in effects.notices:
-            if isinstance(notice, AlarmChange) and notice.active:
-                self.alarms.append(notice)
-            elif isinstance(notice, Reject):
+            if isinstance(notice, Reject):
                 self._rejected += 1
                 if self._rejected <= _REPORTED:
                     print(f"{notice.event.origin}: {notice.error}", file=sys.stderr)
@@ -107,7 +107,7 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
         for effects in pipeline.pump(events, Recorder.BATCH if recorder else BATCH):
             notices.take(effects)
             if recorder:
-                recorder.step()
+                recorder.take(effects)
             if options.out and effects.answers:
                 out = out or stack.enter_context(open(options.out, "wb"))  # an unusable input leaves an old file alone
                 for answer, event in zip(effects.answers, effects.answered, strict=True):

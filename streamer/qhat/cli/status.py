@@ -1,11 +1,12 @@
 """`qhat status`: a table of the models that running processes serve."""
 
 import urllib.request
+from datetime import timedelta
 
 import msgspec
 from rich.console import Console
 
-from qhat.cli.summary import cell, new_table, plain, threshold_cell
+from qhat.cli.summary import cell, new_table, plain, print_troubles, threshold_cell
 from qhat.settings.loading import Settings
 from qhat.settings.options import RunOptions
 from qhat.web.status import Status, merged
@@ -13,6 +14,7 @@ from qhat_core.errors import SetupError
 
 
 class _Reply(msgspec.Struct):
+    now: float
     state: str
     shards: int
     served: list[int]
@@ -38,7 +40,8 @@ def main(settings: Settings, addresses: list[str] | None) -> int:
     replies = {address: _ask(address) for address in addresses or [settings.get(RunOptions).metrics]}
     console = Console(highlight=False)
     table = new_table("model", "coverage", "target", "qhat", "size", "pending", "alarms")
-    for name, model in merged(each for reply in replies.values() for each in reply.models).items():
+    models = merged(each for reply in replies.values() for each in reply.models)
+    for name, model in models.items():
         figures = (
             cell(model.coverage, ".1%"),
             f"{model.target:.1%}",
@@ -46,9 +49,17 @@ def main(settings: Settings, addresses: list[str] | None) -> int:
             cell(model.size, ".4g"),
         )
         table.add_row(
-            plain(name), *figures, f"{model.pending:,}", "\n".join(f"[red]{kind}" for kind in model.active) or "none"
+            plain(name),
+            *figures,
+            f"{model.pending:,}",
+            "\n".join(f"[red]{kind}" for kind in sorted({each.kind for each in model.alarms})) or "none",
         )
     console.print(table)
+    for name, model in models.items():
+        print_troubles(console, model.alarms, model.findings)
+        model.look_for_silence(max(reply.now for reply in replies.values()))
+        for what, seconds in model.stopped.items():
+            console.print(plain(f"Model {name!r} has had no {what} for {timedelta(seconds=round(seconds))}."))
     for address, reply in replies.items():
         console.print(plain(f"{address}: {reply.state}"))
     served, shards = (

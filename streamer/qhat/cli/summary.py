@@ -1,6 +1,7 @@
 """What a replay found, as JSON and for reading."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from rich import box
@@ -9,9 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from qhat.pipeline import Pipeline
-from qhat_core.effects import AlarmChange
+from qhat.web.history import AlarmLog
+from qhat.web.status import Alarm, of_report, surely_short
 from qhat_core.observers.counts import Share
-from qhat_core.report import Report
+from qhat_core.report import Finding, Report
 
 _SHOWN = 10  # alarms listed in the readable summary
 
@@ -60,7 +62,7 @@ def _mean(weighted: Iterable[tuple[float | None, int]]) -> float | None:
     return sum(value * weight for value, weight in found) / sum(weight for _, weight in found) if found else None
 
 
-def summarise(pipeline: Pipeline, alarms: Sequence[AlarmChange]) -> dict[str, Any]:
+def summarise(pipeline: Pipeline, log: AlarmLog) -> dict[str, Any]:
     engine, reports = pipeline.engine, list(pipeline.reports().values())
     models = {each.model: _of_model(each) for each in reports}
     added = ("predictions", "labels", "misses", "empty", "pending", "expired", "repeated_predictions", "unknown_labels")
@@ -72,7 +74,8 @@ def summarise(pipeline: Pipeline, alarms: Sequence[AlarmChange]) -> dict[str, An
         "mean_size": _mean((each.totals.sizes.mean, sum(each.totals.sizes.counts)) for each in reports),
         "interval_score": _mean((each.readings["interval_score"], each.totals.intervals_scored) for each in reports),
         "estimated_coverage": _mean((each.readings["estimated_coverage"], each.totals.predictions) for each in reports),
-        "alarms": [{"kind": alarm.kind, "model": alarm.model, "at": alarm.at} for alarm in alarms],
+        "alarms": log.alarms({each.model: of_report(each) for each in reports}),
+        "findings": [finding for each in reports for finding in each.findings],
         "unmatched_labels": engine.totals.unmatched_labels + engine.totals.early_labels,
         "duplicate_labels": engine.totals.duplicate_labels,
         "filtered": engine.totals.filtered,
@@ -117,7 +120,7 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
     for name, model in summary["models"].items():
         for kind, shares in (("class", model["classes"]), ("group", model["groups"])):
             if shares:
-                key, worst = min(shares.items(), key=lambda item: item[1]["coverage"])
+                key, worst = min(shares.items(), key=lambda item: surely_short(**item[1], target=model["target"]))
                 figures = f", {worst['coverage']:.1%} of {worst['labels']:,} labels"
                 console.print(Text.assemble(f"Least covered {kind} of ", plain(name), ": ", plain(key), figures))
         if model["interval_score"] is not None:
@@ -145,9 +148,25 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
     ):
         if summary[key]:
             console.print(f"{words}: {summary[key]:,}")
-    alarms = summary["alarms"]
-    console.print(f"Alarms: {len(alarms) or 'none'}")
-    for alarm in alarms[:_SHOWN]:
-        console.print(Text(f"  {alarm['kind']} at prediction {alarm['at']:,}, model ") + plain(alarm["model"]))
-    if len(alarms) > _SHOWN:
-        console.print(f"  and {len(alarms) - _SHOWN:,} more; --json lists them all")
+    console.print(f"Alarms: {len(summary['alarms']) or 'none'}")
+    print_troubles(console, summary["alarms"][:_SHOWN], ())
+    if len(summary["alarms"]) > _SHOWN:
+        console.print(f"  and {len(summary['alarms']) - _SHOWN:,} more; --json lists them all")
+    print_troubles(console, (), summary["findings"])
+
+
+def describe(finding: Finding) -> str:
+    return f"{finding.kind}, model {finding.model!r}: {finding.message}"
+
+
+def _moment(time: float | None, place: int | None) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M} UTC" if time else f"prediction {place:,}"
+
+
+def print_troubles(console: Console, alarms: Iterable[Alarm], findings: Iterable[Finding]) -> None:
+    for alarm in alarms:
+        start = _moment(alarm.since, alarm.at or 0)
+        when = f"since {start}" if alarm.until is None else f"from {start} to {_moment(alarm.cleared, alarm.until)}"
+        console.print(plain(f"  {alarm.kind}, model {alarm.model!r}, {when}: {alarm.message}"), soft_wrap=True)
+    for finding in findings:
+        console.print(plain(f"Finding {describe(finding)}"), soft_wrap=True)

@@ -116,6 +116,24 @@ PER_MODEL: list[Spec[Report]] = [
         lambda r: {(kind,): d for kind, d in r.drift.items()},
         ("kind",),
     ),
+    Spec(
+        GAUGE,
+        "alarm_since_timestamp_seconds",
+        "When an alarm that is up began.",
+        lambda r: {(each.kind,): each.since for each in reversed(r.episodes)},
+        ("kind",),
+    ),
+    Spec(
+        GAUGE,
+        "segment_drop",
+        "For a segment that has got much worse: its mean plain score, over what is usual for it.",
+        lambda r: {
+            where: e.recent / e.usual if e.usual > 0 else 1 for e in r.episodes for where in (e.where or {}).items()
+        },
+        ("field", "value"),
+    ),
+    Spec(GAUGE, "finding", "1 while a diagnosis holds.", lambda r: {(each.kind,): 1 for each in r.findings}, ("kind",)),
+    Spec(GAUGE, "shadow", "1 for a model whose alerts only warn.", lambda r: r.shadow),
     Spec(GAUGE, "frozen", "1 while a command has stopped learning.", lambda r: r.frozen),
     *_shares("class", lambda r: r.totals.classes),
     *_shares("group", lambda r: r.totals.groups),

@@ -10,7 +10,9 @@ from typing import Any
 
 from qhat.pipeline import Pipeline
 from qhat.reading.decode import encode
-from qhat.web.status import History, Status, merged, of_report
+from qhat.web.history import AlarmLog, History
+from qhat.web.status import merged, of_report, segments
+from qhat_core.effects import Effects
 from qhat_core.report import Report
 
 
@@ -21,11 +23,12 @@ def _parts() -> dict[str, str]:
     plotly = re.sub(
         r"<(?=/script|!--)", r"\\x3c", files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
     )
-    script = own.joinpath("page.js").read_text("utf-8")
+    script = "".join(own.joinpath(f"{name}.js").read_text("utf-8") for name in ("words", "charts", "page"))
     hashes = " ".join(
         f"'sha256-{base64.b64encode(hashlib.sha256(each.encode()).digest()).decode()}'" for each in (plotly, script)
     )
-    return {"html": own.joinpath("page.html").read_text("utf-8"), "plotly": plotly, "script": script, "hashes": hashes}
+    texts = {kind: own.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css")}
+    return {**texts, "plotly": plotly, "script": script, "hashes": hashes}
 
 
 def render(data: Mapping[str, Any] | None) -> bytes:
@@ -39,38 +42,41 @@ def live() -> bytes:
     return render(None)
 
 
-def view(title: str, statuses: Mapping[str, Status], history: Mapping[str, Any], live: bool) -> dict[str, Any]:
-    return {"title": title, "live": live, "models": list(statuses.values()), "history": list(history.items())}
-
-
 class Recorder:
     """Follows a pipeline through a file, for a report."""
 
     BATCH = 20  # events, so that a short file has points enough
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._history = pipeline, History(sliding=False)
+        self._pipeline, self._history, self._log = pipeline, History(live=False), AlarmLog()
         self._shown: Mapping[str, Report] = {}
-        self._last = 0
+        self._last, self._start = 0, 0.0
 
-    def step(self) -> None:
-        """Call after each batch."""
+    def take(self, effects: Effects) -> None:
+        self._log.take(effects)
+        self._start = self._start or next((event.time for event in effects.answered), 0.0)
         if self._pipeline.engine.totals.predictions >= self._last + 10 * self._history.stride:
             self._sample()
 
     def _sample(self) -> None:
-        before, self._shown, self._last = (
-            self._shown,
-            self._pipeline.reports(),
-            self._pipeline.engine.totals.predictions,
-        )
-        self._history.add(
-            self._last, merged(of_report(each) for name, each in self._shown.items() if each is not before.get(name))
-        )
+        engine, before = self._pipeline.engine, self._shown
+        self._shown, self._last = self._pipeline.reports(), engine.totals.predictions
+        changed = (each for name, each in self._shown.items() if each is not before.get(name))
+        self._history.add(engine.now if self._start else self._last, merged(map(of_report, changed)))
 
     def write(self, path: str, title: str) -> None:
         self._sample()
+        engine, statuses = self._pipeline.engine, merged(map(of_report, self._shown.values()))
+        data = {
+            "title": title,
+            "live": False,
+            "period": [self._start, engine.now] if self._start else None,
+            "rejected": sum(engine.totals.rejected.values()),
+            "unmatched": engine.totals.unmatched_labels + engine.totals.early_labels,
+            "models": list(statuses.values()),
+            "alarms": self._log.alarms(statuses),
+            "history": list(self._history.points.items()),
+            "segments": [(name, segments([each])) for name, each in self._shown.items()],
+        }
         with open(path, "wb") as file:
-            file.write(
-                render(view(title, merged(map(of_report, self._shown.values())), self._history.points, live=False))
-            )
+            file.write(render(data))

@@ -12,9 +12,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from qhat.reading.decode import encode
 from qhat.web import page, runbook
 from qhat.web.board import Board
+from qhat.web.history import History
 from qhat.web.listener import TEXT, Response, Routes, listen
 from qhat.web.metrics import BoardCollector
-from qhat.web.status import History, Status, merged, of_report
+from qhat.web.status import Status, merged, of_report, segments
 from qhat_core.config import require
 from qhat_core.errors import SetupError
 
@@ -35,15 +36,27 @@ def _routes(board: Board, history: History) -> Routes:
     ProcessCollector(registry=registry)
 
     def status(query: str) -> Response:
-        statuses, asked = _statuses(board), parse_qs(query).get("model", [""])[0]
-        shown = asked if asked in statuses else next(iter(statuses), "")
-        data = page.view(board.title, statuses, {shown: history.points.get(shown, [])[:]}, live=True)
-        about = {
-            "state": board.readiness(time.monotonic())[1],
+        """It has the history and the segments of one model."""
+        shards, statuses, now = board.shards(), _statuses(board), time.time()
+        for each in statuses.values():
+            each.look_for_silence(now)
+        name, (ready, state) = parse_qs(query).get("model", [""])[0], board.readiness(time.monotonic())
+        data = {
+            "title": board.title,
+            "live": True,
+            "now": now,
+            "ready": ready,
+            "state": state,
             "shards": board.shard_count,
-            "served": list(board.shards()),
+            "served": list(shards),
+            "rejected": sum(sum(view.totals.rejected.values()) for view in shards.values()),
+            "unmatched": sum(view.totals.unmatched_labels for view in shards.values()),
+            "models": list(statuses.values()),
+            "alarms": history.ended.get(name, []) + [alarm for each in statuses.values() for alarm in each.alarms],
+            "history": [(name, history.points.get(name, [])[:])],
+            "segments": [(name, segments(view.reports[name] for view in shards.values() if name in view.reports))],
         }
-        return 200, "application/json", encode(data | about)
+        return 200, "application/json", encode(data)
 
     return {
         "/": lambda _: (200, _HTML, page.live()),
@@ -64,7 +77,7 @@ def split_address(address: str) -> tuple[str, int]:
 @contextmanager
 def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
     """Serve until the block ends, and note a point of history `every` so many seconds. Yields the port."""
-    history, ended = History(sliding=True), threading.Event()
+    history, ended = History(live=True), threading.Event()
     host, port = split_address(address)
 
     def sample() -> None:
