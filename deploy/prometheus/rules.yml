@@ -44,7 +44,7 @@ groups:
       # Misses must exceed 1.1 alpha, a practical tolerance, by more than sampling error. The error is Bernstein's
       # bound, sqrt(2 L n a (1 - a)) + 2 L / 3 with L = 14: chance passes it in under one look in a million, at any n.
       # A long window does not hold the page once 1,000 fresh labels are within the tolerance.
-      - alert: QhatCoverageDrop
+      - record: model:qhat_coverage:dropped
         expr: |
           min without (window) (
             (1 - window:qhat_misses:increase / window:qhat_labels:increase)
@@ -58,12 +58,52 @@ groups:
             window:qhat_misses:increase{window="fast"}
               <= 1.1 * window:qhat_alpha:max * (window:qhat_labels:increase >= 1000)
           )
+      - alert: QhatCoverageDrop
+        expr: model:qhat_coverage:dropped unless on (namespace, job, model) qhat_shadow == 1
         for: 2m
         labels: {severity: page}
         annotations:
           summary: Answers miss the truth more often than promised.
           description: "Model {{ $labels.model }} has covered {{ $value | humanizePercentage }} of its labels."
           runbook_url: http://127.0.0.1:9464/runbook#qhatcoveragedrop
+
+      - record: segment:qhat_segment_drop:max
+        expr: max by (namespace, job, model, field, value) (qhat_segment_drop)
+      - alert: QhatSegmentDrop
+        expr: segment:qhat_segment_drop:max unless on (namespace, job, model) qhat_shadow == 1
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: One segment has got much worse than the rest.
+          description: "Model {{ $labels.model }} is broken for {{ $labels.field }} {{ $labels.value }}: its mean score is {{ $value | humanize }} times the usual."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatsegmentdrop
+
+      # Half of all scores have moved up past one value, as when errors triple; or the labels cannot be right.
+      - record: model:qhat_failing:max
+        expr: |
+          max by (namespace, job, model) (
+            qhat_score_shift >= 0.5 and ignoring (kind) qhat_alarm_active{kind="score_drift"} == 1
+            or qhat_finding{kind=~"suspect_labels|class_order"}
+          )
+      - alert: QhatModelFailing
+        expr: model:qhat_failing:max unless on (namespace, job, model) qhat_shadow == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: A model or its labels have gone badly wrong.
+          description: "Model {{ $labels.model }} fits its labels far worse than it did. Wider answers may be hiding it."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatmodelfailing
+
+      - alert: QhatShadowFailing
+        expr: |
+          count by (namespace, job, model) (model:qhat_coverage:dropped or segment:qhat_segment_drop:max or model:qhat_failing:max)
+          and on (namespace, job, model) qhat_shadow == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A shadow model would have paged.
+          description: "Model {{ $labels.model }} has lost coverage, or has gone badly wrong in whole or in part."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatshadowfailing
 
   - name: qhat-warnings
     rules:
@@ -72,7 +112,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Labelled scores have moved from the reference period.
+          summary: Labelled scores are unusual for this model.
           description: "Model {{ $labels.model }} is doing better or worse than it did, whatever its coverage."
           runbook_url: http://127.0.0.1:9464/runbook#qhatscoredrift
 
@@ -81,17 +121,20 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Model outputs have moved from the reference period.
+          summary: Outputs are unusual for this model.
           description: "The confidence, class mix or predicted values of model {{ $labels.model }} have changed."
           runbook_url: http://127.0.0.1:9464/runbook#qhatoutputdrift
 
+      # Sizes follow the hours, so growth counts only after the model has done worse than it usually does at that hour.
       - alert: QhatAnswersGrowing
-        expr: avg by (namespace, job, model) (qhat_size_ratio) > 1.5
+        expr: |
+          avg by (namespace, job, model) (qhat_size_ratio) > 1.5
+          and max by (namespace, job, model) (max_over_time(qhat_alarm_active{kind="score_drift"}[2d])) == 1
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Sets or intervals have grown.
-          description: "Answers of model {{ $labels.model }} are {{ $value | humanize }} times their size in the reference period."
+          description: "Answers of model {{ $labels.model }} are {{ $value | humanize }} times their usual size."
           runbook_url: http://127.0.0.1:9464/runbook#qhatanswersgrowing
 
       - alert: QhatClassUndercovered
@@ -168,7 +211,7 @@ groups:
         expr: |
           max by (namespace, job, model) (qhat_warming_up) == 1
           and sum by (namespace, job, model) (increase(qhat_predictions_total[1h])) > 0
-        for: 6h
+        for: 26h  # longer than a nightly batch of labels explains
         labels: {severity: warning}
         annotations:
           summary: A model still has too few labels for a threshold.

@@ -16,6 +16,43 @@ tests:
       - expr: count(ALERTS{alertname="QhatCoverageDrop", alertstate="firing"})
         eval_time: 70m
         exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatSegmentDrop
+    interval: 1m
+    input_series:
+      - {series: 'qhat_segment_drop{job="qhat",model="m",shard="0",field="group",value="lisbon"}', values: _x10 4+0x5 stale _x20 4+0x30}
+      - {series: 'qhat_segment_drop{job="qhat",model="s",shard="0",field="group",value="lisbon"}', values: _x10 4+0x5 stale _x20 4+0x30}
+      - {series: 'qhat_shadow{job="qhat",model="m",shard="0"}', values: 0+0x70}
+      - {series: 'qhat_shadow{job="qhat",model="s",shard="0"}', values: 1+0x70}
+    alert_rule_test:
+      - {alertname: QhatSegmentDrop, eval_time: 15m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatSegmentDrop", alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatModelFailing
+    interval: 1m
+    input_series:
+      - {series: 'qhat_score_shift{job="qhat",model="m",shard="0"}', values: -0.8+0x20 0.3+0x20 0.8+0x20}
+      - {series: 'qhat_alarm_active{job="qhat",model="m",shard="0",kind="score_drift"}', values: 1+0x62}
+    alert_rule_test:
+      - {alertname: QhatModelFailing, eval_time: 40m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatModelFailing", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatShadowFailing
+    interval: 1m
+    input_series:
+      - {series: 'qhat_segment_drop{job="qhat",model="m",shard="0",field="group",value="lisbon"}', values: _x10 4+0x5 stale _x20 4+0x30}
+      - {series: 'qhat_segment_drop{job="qhat",model="s",shard="0",field="group",value="lisbon"}', values: _x10 4+0x5 stale _x20 4+0x30}
+      - {series: 'qhat_shadow{job="qhat",model="m",shard="0"}', values: 0+0x70}
+      - {series: 'qhat_shadow{job="qhat",model="s",shard="0"}', values: 1+0x70}
+    alert_rule_test:
+      - {alertname: QhatShadowFailing, eval_time: 15m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatShadowFailing", alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{}', value: 1}]
   - name: QhatScoreDrift
     interval: 1m
     input_series:
@@ -39,7 +76,8 @@ tests:
   - name: QhatAnswersGrowing
     interval: 1m
     input_series:
-      - {series: 'qhat_size_ratio{job="qhat",model="m",shard="0"}', values: 1.3+0x60 2+0x60}
+      - {series: 'qhat_size_ratio{job="qhat",model="m",shard="0"}', values: 2+0x120}
+      - {series: 'qhat_alarm_active{job="qhat",model="m",shard="0",kind="score_drift"}', values: 0+0x60 1+0x5 0+0x60}
     alert_rule_test:
       - {alertname: QhatAnswersGrowing, eval_time: 60m, exp_alerts: []}
     promql_expr_test:
@@ -95,13 +133,13 @@ tests:
   - name: QhatStuckWarmingUp
     interval: 1m
     input_series:
-      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+1x480}
-      - {series: 'qhat_warming_up{job="qhat",model="m",shard="0"}', values: 1+0x480}
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+1x1700}
+      - {series: 'qhat_warming_up{job="qhat",model="m",shard="0"}', values: 1+0x1700}
     alert_rule_test:
-      - {alertname: QhatStuckWarmingUp, eval_time: 5h, exp_alerts: []}
+      - {alertname: QhatStuckWarmingUp, eval_time: 25h, exp_alerts: []}
     promql_expr_test:
       - expr: count(ALERTS{alertname="QhatStuckWarmingUp", alertstate="firing"})
-        eval_time: 7h
+        eval_time: 27h
         exp_samples: [{labels: '{}', value: 1}]
   - name: QhatConsumerLag
     interval: 1m

@@ -75,7 +75,7 @@ def main():
     table(("change", "alarm", "after 5,000 quiet events", "after a million", "river's ADWIN, after 5,000"), rows)
     began = false_alarms()
     print(f"{len(began)} false alarms in ten million labels: {began}")
-    verdict(failures + ["false alarms"] * (len(began) > 20))
+    verdict(failures + ["false alarms"] * (len(began) > 8))
 
 
 if __name__ == "__main__":

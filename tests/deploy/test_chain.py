@@ -45,7 +45,9 @@ def traffic(app, state):
         while state["flowing"]:
             for p in random.uniform(state["least"], 1, 20).tolist():
                 count += 1
-                producer.send(app.predictions, json.dumps({"id": count, "probs": {"a": p, "b": 1 - p}}).encode())
+                producer.send(
+                    app.predictions, json.dumps({"id": count, "group": "g", "probs": {"a": p, "b": 1 - p}}).encode()
+                )
                 producer.send(app.labels, json.dumps({"id": count, "label": "a"}).encode())
             time.sleep(0.06)
 

@@ -8,6 +8,7 @@ CACHE = Path(__file__).parents[3] / ".cache/bench"
 NEEDS = {
     "online": ["online-conformal==1.0.2", "numpy<2", "pandas<2.2", "setuptools"],
     "batch": ["crepes==0.9.1", "mapie==1.6.0"],
+    "nannyml": ["nannyml==0.13.1", "pandas<3", "scikit-learn<1.6", "category-encoders<2.7", "statsmodels"],
     "quix": ["quixstreams"],
 }
 
