@@ -23,7 +23,7 @@ PACKAGES = (ROOT / "core/qhat_core", ROOT / "streamer/qhat")
 COMPILED = """
     qhat_core/*/*.py qhat_core/answering.py qhat_core/classes.py qhat_core/effects.py qhat_core/engine.py
     qhat_core/events.py qhat_core/model.py qhat_core/models.py qhat_core/scoring.py qhat_core/shaping.py
-    qhat_core/values.py
+    qhat_core/checkpoints.py qhat_core/records.py qhat_core/triage.py qhat_core/values.py
     qhat/pipeline.py qhat/reading/arrays.py qhat/reading/decode.py qhat/reading/pair.py qhat/reading/rows.py
     qhat/store/changes.py qhat/store/disk.py qhat/store/index.py qhat/store/journal.py qhat/store/tables.py
     qhat/kafka/clients/messages.py qhat/kafka/clients/confluent/io.py qhat/kafka/sink/outbox.py

@@ -6,7 +6,7 @@ from typing import Any
 from qhat_core import shaping
 from qhat_core.effects import Answer, Verdict
 from qhat_core.events import Fields
-from qhat_core.join.rows import IssuedAnswer
+from qhat_core.join.rows import AUDITED, REVIEWED, IssuedAnswer
 from qhat_core.learning import forms
 from qhat_core.scores.base import Score
 from qhat_core.scores.intervals import Interval, as_region
@@ -38,6 +38,9 @@ def answer(id: str, model: str, score: Score, output: bytes, issued: IssuedAnswe
     automated = None
     if isinstance(score, ClassScore):
         automated = ok and len(region) == 1 and (more is None or "warming_up" not in more)
+        if issued.route >= 0:
+            automated, likeliest = issued.route != REVIEWED, score.classes.names[score.signals(output)[1]]
+            more = (more or {}) | {"class": likeliest, "automated": automated, "audit": issued.route == AUDITED}
     return Answer(id, model, score.field, region, qhat if ok else None, status, more, automated)
 
 

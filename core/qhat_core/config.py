@@ -61,15 +61,22 @@ class ModelConfig:
     max_series: int = setting(
         50, "how many classes, and groups, get coverage metrics of their own; the rest share one series"
     )
+    class_alpha: tuple[str, ...] = setting((), "by class, another alpha for some classes, such as fraud=0.01")
+    max_error: float | None = setting(None, "automate as many answers as keeps their error rate to this")
+    audit: float = setting(0.02, "with max_error, the share of automated answers that are also sent to review")
     shadow: bool = setting(False, "let this model's alerts warn, and never page")
 
     def __post_init__(self) -> None:
         require(0 < self.alpha < 1, f"alpha must lie between 0 and 1, not {self.alpha}; 0.1 asks for 90% coverage")
         require(self.alpha >= 1e-6, f"alpha must be at least 0.000001, not {self.alpha}")
-        least = max(1, math.ceil(1 / self.alpha - 1 - 1e-9))
+        strictest = min([self.alpha, *self.alphas.values()])
+        least = max(1, math.ceil(1 / strictest - 1 - 1e-9))
+        require(not self.class_alpha or self.by in ("class", "both"), "class_alpha needs --by class")
+        require(self.max_error is None or 0 < self.max_error < 1, "max_error must lie between 0 and 1, such as 0.02")
+        require(0.001 <= self.audit <= 1, "audit must lie between 0.001 and 1")
         require(
             self.window is None or self.window >= least,
-            f"a window of {self.window} can never give a threshold at alpha {self.alpha}; it needs at least {least}",
+            f"a window of {self.window} can never give a threshold at alpha {strictest}; it needs at least {least}",
         )
         require(self.window_age is None or self.window_age > 0, "window_age must be more than 0")
         require(1e-3 <= self.temperature <= 1e3, "temperature must lie between 0.001 and 1000")
@@ -96,6 +103,24 @@ class ModelConfig:
             self.learns or self.by is not None or self.score != "learned",
             "the learned score takes no p_values or temperature; name a plain score",
         )
+
+    @property
+    def alphas(self) -> dict[str, float]:
+        """Those of the classes that have their own."""
+        found = {}
+        for each in self.class_alpha:
+            name, _, alpha = each.rpartition("=")
+            valid = name.strip() and re.fullmatch(r" *(0?\.\d+|\d(\.\d+)?e-\d+)", alpha) and 1e-6 <= float(alpha) < 1
+            require(
+                bool(valid), f"each of class_alpha must be a class and an alpha, such as fraud=0.01, not {show(each)}"
+            )
+            found[name.strip()] = float(alpha)
+        return found
+
+    @property
+    def laxest(self) -> float:
+        """The share of all answers that may miss, whatever the mix of classes."""
+        return max([self.alpha, *self.alphas.values()])
 
     @property
     def plain_score(self) -> str | None:
@@ -140,7 +165,7 @@ class JoinConfig:
     )
     max_pending: int = setting(10_000_000, "how many ids may wait; beyond it the oldest expire")
     retire_after: Seconds = setting(30 * 86400.0, "drop a model that has had no prediction for this long")
-    max_settled: int = setting(100_000, "how many labelled ids are remembered, to recognise repeats")
+    max_settled: int = setting(100_000, "how many labelled ids are remembered, for repeats and corrections")
 
     def __post_init__(self) -> None:
         require(self.max_wait is None or self.max_wait > 0, "max_wait must be more than 0")
@@ -156,6 +181,7 @@ class EngineConfig:
     join: JoinConfig = JoinConfig()
     mapped: tuple[str, ...] = ()  # the outputs that a field mapping names
     finite: bool = False  # whether the input has an end, so that nothing need be dropped for its age
+    outcomes: bool = False  # whether effects are to hold a flat record of each
 
     def of(self, model: object) -> ModelConfig:
         return self.own.get(self.join.model if model is None else str(model), self.general)

@@ -31,7 +31,7 @@ class Answer:
         self.qhat: Final = qhat  # None unless the status is ok
         self.status: Final = status  # ok, warming_up or unreachable
         self.more: Final = more  # further fields, such as horizon or p_values
-        self.automated: Final = automated  # whether the set has one class, so the model can act alone; None if no set
+        self.automated: Final = automated  # whether the model can act alone; None if no set
 
     @property
     def set(self) -> list[str] | None:
@@ -116,6 +116,7 @@ class Outcome:
         censored: bool,
         delay: float,
         time: float,
+        replaces: "Outcome | None" = None,
     ) -> None:
         self.id: Final = id
         self.issued: Final = issued  # with the model's name, the context and the threshold
@@ -132,6 +133,7 @@ class Outcome:
         self.censored: Final = censored  # whether only the quick labels can have come so far, as the stream is young
         self.delay: Final = delay  # seconds from the prediction to its label
         self.time: Final = time  # the engine's clock
+        self.replaces: Final = replaces  # what the label that this one corrects had made of the answer
 
 
 class Reject(NamedTuple):
@@ -161,12 +163,14 @@ class AlarmChange(NamedTuple):
 
 
 class Change(NamedTuple):
-    """What a command did to one model's threshold."""
+    """What a command did, or would do, to one model. Sizes and coverages are for its latest labelled events."""
 
     model: str
-    before: float | None
+    before: float | None  # the threshold
     after: float | None
     window: int
+    sizes: tuple[float | None, float | None] = (None, None)  # before and after
+    coverages: tuple[float | None, float | None] = (None, None)
 
 
 class Result(NamedTuple):
@@ -174,6 +178,7 @@ class Result(NamedTuple):
     changes: list[Change]
     refused: list[tuple[Fields, Rejected]]  # rows of its calibration set
     error: str | None  # why nothing was done
+    applied: bool
 
 
 @mypyc_attr(acyclic=True)
@@ -184,6 +189,7 @@ class Effects:
         self.answers: Final[list[Answer]] = []
         self.answered: Final[list[Prediction]] = []  # the event of each answer
         self.outcomes: Final[list[Outcome]] = []
+        self.records: Final[list[Fields]] = []  # each outcome as flat data, if the settings ask for that
         self.notices: Final[list[Reject | AlarmChange | Result]] = []
         self.changed: Final[list[str]] = []  # the models whose state must be stored again, or deleted
         self.expired = 0  # ids

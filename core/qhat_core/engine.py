@@ -2,7 +2,8 @@
 
 Invariants:
 - A rejected event changes nothing but the count of rejects.
-- A label is learned at most once per model, and only after that model's answer was issued.
+- A label is learned at most once per model, and only after that model's answer was issued. A later one that differs
+  takes its place.
 - Results depend on the order and times of the events alone, and not on how they are cut into batches.
 """
 
@@ -14,7 +15,7 @@ import msgspec
 
 from qhat_core import commands, limits
 from qhat_core.config import EngineConfig
-from qhat_core.effects import AlarmChange, Answer, Effects, Reject
+from qhat_core.effects import AlarmChange, Answer, Effects, Outcome, Reject
 from qhat_core.errors import Rejected, SetupError
 from qhat_core.events import Command, Event, Labelling, Prediction, Skipped, Unreadable
 from qhat_core.join.join import Join
@@ -23,6 +24,7 @@ from qhat_core.join.rows import Context, IssuedAnswer, JoinRow, Label
 from qhat_core.join.table import Table
 from qhat_core.model import Model, load_model
 from qhat_core.models import Models
+from qhat_core.records import record
 from qhat_core.report import StreamTotals
 from qhat_core.state import format_1
 from qhat_core.state.parts import Key, Saver, by_model, decode, encode
@@ -38,6 +40,7 @@ class Engine:
         self.now = 0.0
         self._round = min(3600.0, config.join.retire_after / 10)  # seconds between looks for idle models
         self._next_round = math.inf if config.finite else 0.0
+        self._undoable, self._recording = not config.finite, config.outcomes
         self._renamed: dict[str, str] = {}  # from a model's name in format 1, which its pending answers still bear
         self._effects, self._batch, self._expiries = Effects(), 0, math.inf
 
@@ -66,8 +69,11 @@ class Engine:
         context = Context(self.now if event.at is None else event.at, group, model.context_values(fields))
         output = model.scoring.read(id, fields)
         row, repeated = self._find(id), None
+        if row.closed:  # its id is free to be used again
+            self.join.settled.remove(id, row)
+            row = JoinRow()
         for earlier in row.answers:
-            if earlier.model == model.name:
+            if earlier.model == model.name and earlier.life == model.life:
                 repeated = model.repeat(id, output, fields, earlier)
         if model.batch < 0 or model.undecided:
             new = not model.totals.predictions and not model.calibrated()
@@ -83,6 +89,7 @@ class Engine:
         self.totals.predictions += 1
         answer, issued = model.issue(id, output, context, self.now)
         row.answers += (issued,)
+        self.join.output_bytes += (float(len(output)) - self.join.output_bytes) / 1000
         if row.labels:
             self._use_early_label(id, row, model, issued)
         self.join.put(id, row, before, self.now, renew=True)
@@ -98,12 +105,19 @@ class Engine:
         )
         row = self._find(id)
         before = self.join.table_of(row) if row.order else None
-        if row.labels and row.repeats(label):
+        answers = row.answers if label.model is None and label.horizon is None else self._answers_for(row, label)
+        rivals = row.rivals(label) if row.labels else None
+        if answers:
+            label.used = True
+            if not self._judge_all(id, row, answers, label):
+                self.totals.duplicate_labels += 1
+                if rivals:
+                    return
+            for rival in rivals or ():
+                row.drop(rival)
+        elif rivals and rivals[-1].value == label.value:
             self.totals.duplicate_labels += 1
             return
-        answers = row.answers if label.model is None and label.horizon is None else self._answers_for(row, label)
-        if answers:
-            self._judge_all(id, answers, label)
         else:
             self._hold(id, row, label, event.origin)
         row.labels += (label,)
@@ -116,10 +130,13 @@ class Engine:
             self.totals.filtered += event.filtered
             self.totals.lost_input += event.lost
         elif isinstance(event, Command):
-            result = commands.apply(event, self.models)
+            result = commands.apply(event, self.models, self.join.settled, self.now)
             self._effects.notices.append(result)
-            for change in result.changes:
-                self._changed(self.models.by_name[change.model])
+            self.totals.retired = self.models.retired
+            for change in result.changes if result.applied else ():
+                self._effects.changed.append(change.model)
+                if change.model in self.models.by_name:
+                    self._changed(self.models.by_name[change.model])
 
     def _reject(self, event: Event, error: Rejected) -> None:
         if isinstance(event, Prediction):
@@ -148,7 +165,7 @@ class Engine:
             return row
         self.join.table_of(row).remove(id, row)  # what is overdue never joins, even if expiry has fallen behind
         self._expire(id, row)
-        return JoinRow()
+        return self.join.find(id) or JoinRow()
 
     def _rename(self, row: JoinRow) -> None:
         for issued in row.answers:
@@ -167,54 +184,83 @@ class Engine:
             model.totals.came_late(label.time - expired[1])
             self._changed(model)
         early, label.origin = [each for each in row.labels if not each.used], origin
-        if len(early) >= min(limits.EARLY_LABELS, self.join.max_pending):
+        if len(rivals := [each for each in row.rivals(label) if not each.used]) > 1:
+            row.drop(rivals[0])  # the other stays in reserve, as the latest may prove unusable
+            self.totals.duplicate_labels += 1
+        elif len(early) >= min(limits.EARLY_LABELS, self.join.max_pending):
             row.drop(early[0])
             self.totals.unmatched_labels += 1
         else:
             self.totals.early_labels += 1
 
-    def _judge_all(self, id: str, answers: tuple[IssuedAnswer, ...], label: Label) -> None:
-        """A label is rejected only if it suits none of the models that wait for it."""
-        refusal = None
+    def _judge_all(self, id: str, row: JoinRow, answers: tuple[IssuedAnswer, ...], label: Label) -> bool:
+        """Say whether it was news to any model. A label is rejected only if it suits none of those that it is for."""
+        refusal, suited, news = None, False, False
         for issued in answers:
-            if issued.output is not None:
-                try:
-                    self._judge(id, self.models.by_name[issued.model], issued, issued.output, label)
-                except Rejected as error:
-                    refusal = error
-        if not label.used:
-            if refusal:
-                raise refusal
-            self.totals.duplicate_labels += 1
-            label.used = True
-
-    def _use_early_label(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer) -> None:
-        """The first usable one stands."""
-        output, judged = issued.output or b"", False
-        for label in row.labels_for(model.identity):
-            early = not label.used
-            self.totals.early_labels -= early
-            if judged:
-                self.totals.duplicate_labels += early
-                label.used = True
+            if (model := self.models.of(issued)) is None or issued.output is None:
+                continue
+            if issued.label is not None and any(
+                each.vagueness() < label.vagueness() for each in row.labels_for(model.identity)
+            ):
+                suited = True
                 continue
             try:
-                self._judge(id, model, issued, output, label)
-                judged = True
+                news, suited = self._take(id, model, issued, issued.output, label) or news, True
             except Rejected as error:
-                if early:
-                    row.drop(label)
-                    self._reject(Labelling(label.time, label.origin, None, {"id": id, "label": label.value}), error)
+                refusal = error
+        if refusal and not suited:
+            raise refusal
+        return news
 
-    def _judge(self, id: str, model: Model, issued: IssuedAnswer, output: bytes, label: Label) -> None:
-        if model.scoring.default_label is None:
-            self._effects.outcomes.append(model.judge(id, issued, output, label.value, label.time, self.now))
-        else:  # reported labels come sooner than silent ones, so to learn them now would bias the window
-            model.check(issued, output, label.value)
-        label.used, label.origin = True, None
+    def _use_early_label(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer) -> None:
+        """The latest usable one stands."""
+        standing: Label | None = None
+        for label in row.labels_for(model.identity):
+            early, label.used = not label.used, True
+            self.totals.early_labels -= early
+            if standing is None:
+                try:
+                    self._take(id, model, issued, issued.output or b"", label)
+                    standing, label.origin = label, None
+                except Rejected as error:
+                    if early:
+                        row.drop(label)
+                        self._reject(Labelling(label.time, label.origin, None, {"id": id, "label": label.value}), error)
+            elif label.vagueness() == standing.vagueness():
+                model.totals.corrected_labels += early
+                row.drop(label)
+            else:
+                self.totals.duplicate_labels += early
+
+    def _take(self, id: str, model: Model, issued: IssuedAnswer, output: bytes, label: Label) -> bool:
+        """Say whether the label was news."""
+        first = issued.label is None
+        if first and model.scoring.default_label is None:
+            self._judge(id, model, issued, output, label)
+        elif not model.changes(issued, output, label.value):
+            return False
+        elif issued.pending:  # reported labels come sooner than silent ones, so to learn them now would bias the window
+            issued.label = label.value
+            model.totals.corrected_labels += not first
+        else:
+            self._emit(model, model.correct(id, issued, output, label.value, label.time, self.now))
         model.totals.reported_labels += 1
         model.totals.label_pulse.beat(self.now)
         self._changed(model)
+        return True
+
+    def _judge(self, id: str, model: Model, issued: IssuedAnswer, output: bytes, label: Label) -> None:
+        checkpoints, labels = model.checkpoints, model.totals.coverage.labels
+        if self._undoable and checkpoints.due(self.now, labels) and model.frozen is None:
+            model.changes(issued, output, label.value)  # as a rejected label must change nothing
+            checkpoints.add(model.learned_at, model.calibration(), self.now, labels, len(self.models.by_name))
+        self._emit(model, model.judge(id, issued, output, label.value, label.time, self.now))
+
+    def _emit(self, model: Model, outcome: Outcome) -> None:
+        model.learned_at = self.now
+        self._effects.outcomes.append(outcome)
+        if self._recording:
+            self._effects.records.append(record(model, outcome))
 
     # Time
 
@@ -224,9 +270,9 @@ class Engine:
         self._expire_due()
         if self.now >= self._next_round:
             self._next_round = (self.now // self._round + 1) * self._round
-            retired = self.models.retire(self.now - self.config.join.retire_after)
-            self._effects.changed.extend(retired)
-            self.totals.retired += len(retired)
+            self.models.retire(idle := self.models.idle(self.now - self.config.join.retire_after))
+            self._effects.changed.extend(idle)
+            self.totals.retired = self.models.retired
 
     def _expire_due(self) -> None:
         while self.now > self.join.deadline and self._effects.expired < self._expiries:
@@ -236,24 +282,31 @@ class Engine:
                 self._expire(found[0], found[1])
 
     def _expire(self, id: str, row: JoinRow) -> None:
+        """A row whose answers were judged at their deadline is kept, as their labels can still be corrected."""
+        judged = False
         for issued in row.answers:
-            if issued.output is not None:
-                model = self.models.by_name[issued.model]
-                if not self._settle(id, row, model, issued, issued.output):
+            if issued.pending and (model := self.models.of(issued)) is not None:
+                if self._settle(id, row, model, issued, issued.output or b""):
+                    judged = True
+                else:
                     model.totals.expire()
                 self._overdue.note(id, model.name, issued.context.time)
                 self._changed(model)
-        unused = sum([not label.used for label in row.labels])
-        self.totals.early_labels -= unused
-        self.totals.unmatched_labels += unused
+            if issued.pending:
+                issued.pending, issued.output = False, None
+        unused = [label for label in row.labels if not label.used]
+        self.totals.early_labels -= len(unused)
+        self.totals.unmatched_labels += len(unused)
+        if judged:
+            row.labels, row.closed = tuple([label for label in row.labels if label.used]), True
+            self.join.put(id, row, None, self.now, renew=True)
 
     def _settle(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer, output: bytes) -> bool:
         """Judge an answer at its deadline, if it can be. If its wait was cut short, silence means nothing."""
         labels, default = row.labels_for(model.identity), model.scoring.default_label
         if row.time + self.join.max_wait < self.now and (labels or default is not None):
-            label = labels[0] if labels else Label(None, None, self.now, default)
             with suppress(Rejected):
-                self._effects.outcomes.append(model.judge(id, issued, output, label.value, label.time, self.now))
+                self._judge(id, model, issued, output, labels[0] if labels else Label(None, None, self.now, default))
                 model.totals.default_labels += not labels
                 return True
         return False
@@ -268,6 +321,7 @@ class Engine:
                 head = {
                     "now": self.now,
                     "order": self.join.order,
+                    "output_bytes": self.join.output_bytes,
                     "mapped": self.config.mapped,
                     "renamed": self._renamed,
                 }
@@ -287,6 +341,7 @@ class Engine:
         self._overdue = Overdue(decode(overdue["slots"]) if overdue else {})
         self.now, self.join.order, self._renamed = head["now"], head["order"], head.get("renamed", {})
         self.totals = msgspec.convert(head["totals"], StreamTotals)
+        self.models.retired, self.join.output_bytes = self.totals.retired, head.get("output_bytes", 0.0)
         self._next_round = max(self._next_round, (self.now // self._round + 1) * self._round)
         for name, its_parts in sorted(stored.items()):
             if format_1.is_format_1(its_parts):

@@ -84,6 +84,9 @@ class Command(Event):
         recent: int = 0,
         alpha: float = 0.0,
         rows: Sequence[Fields] = (),
+        to: float | None = None,
+        force: bool = False,
+        dry_run: bool = False,
     ) -> None:
         super().__init__(0.0, origin)
         self.action: Final = action
@@ -91,3 +94,6 @@ class Command(Event):
         self.recent: Final = recent
         self.alpha: Final = alpha
         self.rows: Final = rows
+        self.to: Final = to  # the time that an undo goes back to
+        self.force: Final = force
+        self.dry_run: Final = dry_run

@@ -12,7 +12,8 @@ from qhat_core.calibrators.base import Calibrator, Query, Seed
 from qhat_core.calibrators.mondrian import Mondrian
 from qhat_core.calibrators.window import Level
 from qhat_core.catalogue import CONTEXT, METHODS, OBSERVERS
-from qhat_core.config import ModelConfig
+from qhat_core.checkpoints import Checkpoints
+from qhat_core.config import ModelConfig, require
 from qhat_core.effects import Answer, Episode, Outcome, Served
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
@@ -27,7 +28,8 @@ from qhat_core.scores import temperature
 from qhat_core.scores.base import Score
 from qhat_core.scores.sets import ClassScore
 from qhat_core.scoring import Scoring, load_scoring
-from qhat_core.state.parts import Saver, Stored
+from qhat_core.state.parts import Saver, Stored, bundled, unbundled
+from qhat_core.triage import Triage
 from qhat_core.values import optional
 
 
@@ -40,12 +42,11 @@ class Example(NamedTuple):
 
 
 def new_calibrator(config: ModelConfig, by: str | None) -> Calibrator:
-    method = METHODS[config.method]
+    method, inner = METHODS[config.method], "class" if by == "both" else None
     if by is None:
         return method(config)
-    inner = "class" if by == "both" else None
     return Mondrian(
-        config, "class" if by == "class" else "group", method(config), lambda: new_calibrator(config, inner)
+        config, "class" if by == "class" else "group", method(config), lambda its: new_calibrator(its, inner)
     )
 
 
@@ -55,7 +56,8 @@ class Model:
         self.config, self.configured_alpha = config, config.alpha  # a command can give `config` another
         self.scoring = scoring
         self.level, self.calibrator = Level(config.alpha), new_calibrator(config, config.by)
-        self.learner = self._new_learner(0)
+        self.learner, self.triage, self.checkpoints = self._new_learner(0), self._new_triage(), Checkpoints()
+        self.life = 0  # how many models had been retired when it began
         self.observers: list[Observer] = [kind(config, scoring.score) for kind in OBSERVERS.values()]
         self.news: list[tuple[Episode, bool]] = []  # alarms that began or cleared, for the engine to announce
         for observer in self.observers:
@@ -63,7 +65,7 @@ class Model:
         self.totals = next(each for each in self.observers if isinstance(each, ModelTotals))
         self.since = 0  # the first turn answered under the present alpha and calibration
         self.frozen: int | None = None  # the turn at which learning was stopped
-        self.last = 0.0  # when it last predicted
+        self.last = self.learned_at = 0.0  # when it last predicted, and when it last took a label
         self.seeded = False  # from a calibration set, which retiring the model would lose
         self.commanded = False  # whether a command has set its windows, which a calibration file must then leave alone
         self.undecided = False  # whether its next event may call for another score, as the field mapping has changed
@@ -80,6 +82,9 @@ class Model:
     def _new_learner(self, first: int) -> Learner | None:
         score = self.scoring.score
         return Learner(self.config, score, first) if self.config.learns and score.name in BUILDS_ON else None
+
+    def _new_triage(self) -> Triage | None:
+        return Triage(self.config) if self.config.max_error and isinstance(self.scoring.score, ClassScore) else None
 
     def context_values(self, fields: Fields) -> tuple[str | None, ...]:
         """A field mapping puts each under a key of its own, as its name may be a path."""
@@ -115,32 +120,45 @@ class Model:
 
     def issue(self, id: str, output: bytes, context: Context, now: float) -> tuple[Answer, IssuedAnswer]:
         """Answer a new prediction."""
-        score, calibrator, self.last = self.scoring.score, self.calibrator, now
-        query = Query(context, self.level, self.clock())
+        score, learner, self.last = self.scoring.score, self.learner if self.frozen is None else None, now
+        query, (signal, top) = Query(context, self.level, self.clock()), score.signals(output)
         if self._ages and self.frozen is None:
-            calibrator.age(now, query)
-        if (learner := self.learner) is not None and self.frozen is None:
-            learner.catch_up(query.clock, self.totals.pending, now)
-        qhat = calibrator.window(query).threshold(self.level) if self.censored() else calibrator.threshold(query)
-        qhat = self._capped(qhat, self.level, query)
-        shape: Shape | None = None
-        if self._shaped and isinstance(score, ClassScore):
-            shape, qhat = shaping.shape(score, output, calibrator, query, qhat)
-        tick = calibrator.count(query) if self.frozen is None else 0
-        issued = IssuedAnswer(self.name, context, output, crc32(output), qhat, self.totals.predictions, tick, shape)
-        signal, top = score.signals(output)
+            self.calibrator.age(now, query)
         if learner is not None:
-            issued.fit = learner.fit(output, context, signal, qhat)
-        if self.levels:
-            issued.levels = self._further(query, issued)
-        answer = self._answer(score, id, output, issued)
+            learner.catch_up(query.clock, self.totals.pending, now)
+        issued = self._form(id, output, query, signal)
+        issued.tick = self.calibrator.count(query) if self.frozen is None else 0
+        answer = self.answer(score, id, output, issued)
         issued.automated, issued.guess = answer.automated is True, guess(score, answer, signal, top)
-        if learner is not None and issued.fit is not None and self.frozen is None:
+        if learner is not None and issued.fit is not None:
             learner.answered(issued.fit, signal, issued.automated)
         served = Served(answer, issued, output, score.size(output, answer.region), signal, top, now)
         for observer in self.observers:
             observer.answered(served)
         return answer, issued
+
+    def foresee(self, id: str, output: bytes, context: Context) -> tuple[Answer, IssuedAnswer]:
+        """The answer that a prediction would get now. It is not counted."""
+        score = self.scoring.score
+        issued = self._form(id, output, Query(context, self.level, self.clock()), score.signals(output)[0])
+        return self.answer(score, id, output, issued), issued
+
+    def _form(self, id: str, output: bytes, query: Query, signal: float) -> IssuedAnswer:
+        score, calibrator = self.scoring.score, self.calibrator
+        qhat = calibrator.window(query).threshold(self.level) if self.censored() else calibrator.threshold(query)
+        qhat = self._capped(qhat, self.level, query)
+        shape: Shape | None = None
+        if self._shaped and isinstance(score, ClassScore):
+            shape, qhat = shaping.shape(score, output, calibrator, query, qhat)
+        issued = IssuedAnswer(self.name, query.context, output, crc32(output), qhat, self.totals.predictions, 0, shape)
+        issued.life = self.life
+        if self.learner is not None:
+            issued.fit = self.learner.fit(output, query.context, signal, qhat)
+        if self.triage is not None:
+            issued.route = self.triage.route(id, signal)
+        if self.levels:
+            issued.levels = self._further(query, issued)
+        return issued
 
     def _further(self, query: Query, issued: IssuedAnswer) -> dict[str, float]:
         """Feedback moves only the answer's own threshold, so the others are kept on their side of it."""
@@ -169,42 +187,80 @@ class Model:
             self.scoring.unread()
             raise
         self.totals.repeats += 1
-        return self._answer(score, id, output, issued)
+        return self.answer(score, id, output, issued)
 
-    def _answer(self, score: Score, id: str, output: bytes, issued: IssuedAnswer) -> Answer:
+    def answer(self, score: Score, id: str, output: bytes, issued: IssuedAnswer) -> Answer:
         more = self._tags if issued.turn >= self.own_from else self.inherited
         return answering.answer(id, self.base, score, output, issued, more)
 
-    def check(self, issued: IssuedAnswer, output: bytes, label: Any) -> None:
-        """Raise `Rejected` now if `judge` would later."""
-        self.scoring.at(issued.turn).truth(output, label)
+    def changes(self, issued: IssuedAnswer, output: bytes, label: Any) -> bool:
+        """Whether a label says something else than the one that stands, if any. Raises `Rejected` if it is unusable."""
+        score = self.scoring.at(issued.turn)
+        truth = score.truth(output, label)
+        if issued.label is None or truth != score.truth(output, issued.label):
+            return True
+        return truth is None and bool(label != issued.label)
 
-    def judge(self, id: str, issued: IssuedAnswer, output: bytes, label: Any, time: float, now: float) -> Outcome:
-        """Judge a label, given at `time`, against the answer that was issued, and learn from it."""
+    def _outcome(
+        self, id: str, issued: IssuedAnswer, output: bytes, label: Any, time: float, now: float, old: Outcome | None
+    ) -> Outcome:
+        """A label, given at `time`, against the answer that was issued."""
         issued_by, present = self.scoring.at(issued.turn), self.scoring.score
-        truth = issued_by.truth(output, label)
+        truth, signals = issued_by.truth(output, label), issued_by.signals(output)
         verdict, class_name = answering.verdict(issued_by, output, issued, truth, self.level.alpha), None
         score, trial, delay = verdict.plain, verdict.bounded and issued.turn >= self.since, time - issued.context.time
         if isinstance(issued_by, ClassScore) and truth is not None:
             class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window
             score = present.score(output, truth) if issued_by.name == present.name else math.nan
-        signals = issued_by.signals(output)
-        outcome = Outcome(
-            id, issued, output, label, truth, class_name, signals, score, verdict, trial, self.censored(), delay, now
+        return Outcome(
+            id,
+            issued,
+            output,
+            label,
+            truth,
+            class_name,
+            signals,
+            score,
+            verdict,
+            trial,
+            self.censored(),
+            delay,
+            now,
+            old,
         )
-        learning = self.frozen is None and not math.isnan(score)
-        if learning:
-            self.calibrator.learn(outcome, issued.turn, self.totals.predictions, trial)
+
+    def judge(self, id: str, issued: IssuedAnswer, output: bytes, label: Any, time: float, now: float) -> Outcome:
+        """Learn from an answer's first label."""
+        outcome = self._outcome(id, issued, output, label, time, now, None)
+        if learning := self.frozen is None and not math.isnan(outcome.score):
+            self.calibrator.learn(outcome, issued.turn, self.totals.predictions, outcome.trial)
             if self.learner is not None:
-                self.learner.judged(outcome, truth, self.totals.predictions)
+                self.learner.judged(outcome, self.totals.predictions)
+            if self.triage is not None:
+                self.triage.learn(outcome)
             if self.own_from > self.totals.predictions and self.totals.coverage.labels >= 10 * self.config.shortest:
                 self._disinherit()
-        issued.output, issued.fit = None, None if issued.fit is None else issued.fit.judged()
+        issued.pending, issued.label, issued.number = False, label, self.totals.coverage.labels
+        issued.fit = None if issued.fit is None else issued.fit.judged()
         for observer in self.observers:
             observer.judged(outcome, self.calibrator)
         if learning and self.scoring.is_tuning():
-            self._tune([(output, truth)], temperature.LABELS)
+            self._tune([(output, outcome.truth)], temperature.LABELS)
+        return outcome
+
+    def correct(self, id: str, issued: IssuedAnswer, output: bytes, label: Any, time: float, now: float) -> Outcome:
+        """Put a label in place of the one that an answer was judged by."""
+        before = self._outcome(id, issued, output, issued.label, time, now, None)
+        outcome, issued.label = self._outcome(id, issued, output, label, time, now, before), label
+        if self.frozen is None and not math.isnan(outcome.score):
+            self.calibrator.revise(outcome, outcome.score)
+            if self.learner is not None:
+                self.learner.corrected(outcome, before)
+            if self.triage is not None:
+                self.triage.learn(outcome)
+        for observer in self.observers:
+            observer.corrected(outcome, before)
         return outcome
 
     def inherit(self, other: "Model") -> None:
@@ -236,6 +292,7 @@ class Model:
     def calibrate(self, examples: list[Example]) -> None:
         """Fill the windows from a calibration set, for which no answers are issued."""
         self.seeded = True
+        self.checkpoints.hasten()
         if self.own_from > self.totals.predictions:
             self._disinherit()
         if self.scoring.is_tuning():
@@ -253,6 +310,10 @@ class Model:
         foreseeable = qhat != math.inf and not self.config.by and not (self._shaped and isinstance(score, ClassScore))
         sizes = [score.size(output, score.region(output, qhat)) for output in outputs if foreseeable]
         signals = [score.signals(output) for output in outputs]
+        if self.triage is not None:
+            self.triage.seed(
+                [(signal, top == each.truth) for (signal, top), each in zip(signals, examples, strict=True)]
+            )
         reference = Reference([seed.score for seed in seeds], signals, [size for size in sizes if size != math.inf])
         for observer in self.observers:
             observer.seed(reference)
@@ -263,6 +324,9 @@ class Model:
         self.own_from = min(self.own_from, self.totals.predictions)
         first = min(sorted(old.turns())[-recent:], default=self.since) if recent and not examples else self.since
         self.calibrator.take_over(old, self.clock(), first)
+        triage, self.triage = self.triage, self._new_triage()
+        if triage is not None and self.triage is not None:
+            self.triage.take_over(triage, first)
         if examples:
             self.calibrate(examples)
 
@@ -271,6 +335,37 @@ class Model:
         config, self.commanded = replace(self.config, alpha=alpha), self.calibrated()
         old = self._restart(config, "alpha")
         self.calibrator.take_over(old, self.clock(), None)
+
+    def calibration(self) -> bytes:
+        """All that answers depend on, for `restore`."""
+        origin = self.seeded, self.commanded, self.inherited, self.own_from
+        return bundled((self.config.alpha, self.scoring.recipes[-1], origin), self._save_calibration)
+
+    def restore(self, calibration: bytes) -> None:
+        """Totals and pending predictions stay as they are. Raises `SetupError`."""
+        (alpha, recipe, origin), stored = unbundled(calibration)
+        require(
+            recipe[:2] == list(self.scoring.recipes[-1][:2]), f"model {self.name!r} has had another score since then"
+        )
+        self._restart(replace(self.config, alpha=alpha), "alpha")
+        self.triage = self._new_triage()
+        self._load_calibration(stored, True)
+        self.seeded, self.commanded, self.inherited, own_from = origin
+        self.own_from = own_from if own_from == limits.ENDLESS else min(self.own_from, self.totals.predictions)
+
+    def _save_calibration(self, saver: Saver) -> None:
+        self.calibrator.save(saver, "")
+        if self.learner is not None:
+            self.learner.save(saver)
+        if self.triage is not None:
+            self.triage.save(saver)
+
+    def _load_calibration(self, stored: Stored, same_alpha: bool) -> None:
+        self.calibrator.load(stored, "", self.clock(), same_alpha)
+        if self.learner is not None and same_alpha:
+            self.learner.load(stored)
+        if self.triage is not None:
+            self.triage.load(stored)
 
     def freeze(self, frozen: bool) -> None:
         """While frozen, labels are judged and counted, but the threshold neither learns nor ages."""
@@ -284,6 +379,7 @@ class Model:
         model = Model(self.identity, self.config, scoring)
         model._load_observers({each.name: _dump(each) for each in self.observers}, "all")
         model.last, model.frozen, model.configured_alpha = self.last, self.frozen, self.configured_alpha
+        model.life = self.life
         return model
 
     def _load_observers(self, parts: dict[str, Any], changed: str | None) -> None:
@@ -300,12 +396,16 @@ class Model:
         alphas = {"alpha": self.config.alpha, "configured_alpha": self.configured_alpha, "by": self.config.by}
         turns = {"predictions": self.totals.predictions, "since": self.since, "frozen": self.frozen, "last": self.last}
         flags = {"seeded": self.seeded, "commanded": self.commanded, "undecided": self.undecided}
-        origin = {"inherited": self.inherited, "own_from": self.own_from}
+        origin = {
+            "inherited": self.inherited,
+            "own_from": self.own_from,
+            "life": self.life,
+            "learned_at": self.learned_at,
+        }
         saver.put("model", "", {"identity": self.identity, **alphas, **turns, **flags, **origin})
         self.scoring.save(saver)
-        self.calibrator.save(saver, "")
-        if self.learner is not None:
-            self.learner.save(saver)
+        self._save_calibration(saver)
+        self.checkpoints.save(saver)
         for observer in self.observers:
             saver.put_map("observer", observer.name, _dump(observer))
 
@@ -330,8 +430,8 @@ def load_model(stored: Stored, configured: ModelConfig) -> Model:
     model._load_observers(parts, "all" if not same_score else None if same_alpha else "alpha")
     model.inherited, model.own_from = head.get("inherited"), head.get("own_from", 0)
     model.learner = model._new_learner(head["predictions"])
-    if same_score and same_alpha and model.learner is not None:
-        model.learner.load(stored)
+    model.life, model.learned_at = head.get("life", 0), head.get("learned_at", model.last)
     if same_score:
-        model.calibrator.load(stored, "", model.clock(), same_alpha)
+        model._load_calibration(stored, same_alpha)
+        model.checkpoints.load(stored)
     return model

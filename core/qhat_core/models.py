@@ -11,9 +11,10 @@ from qhat_core.config import EngineConfig, require
 from qhat_core.errors import Reason, Rejected, SetupError, show
 from qhat_core.events import Fields
 from qhat_core.identity import identify
-from qhat_core.join.rows import Context
-from qhat_core.model import Example, Model
+from qhat_core.join.rows import Context, IssuedAnswer
+from qhat_core.model import Example, Model, load_model
 from qhat_core.scoring import Scoring, infer
+from qhat_core.state.parts import Saver, by_model
 from qhat_core.values import check_label, identifier, optional
 
 
@@ -28,6 +29,7 @@ class Models:
             for name in each.context:
                 require(name not in EVENT_FIELDS - {"group"}, f"context cannot name {name}, which qhat reads itself")
         self.by_name: dict[str, Model] = {}
+        self.retired = 0
         self._config, self._default = config, config.join.model
 
     def find(self, fields: Fields) -> Model:
@@ -41,7 +43,8 @@ class Models:
                 if len(self.by_name) >= limits.MODELS:
                     raise Rejected(Reason.TOO_MANY_MODELS, f"model {show(key)} is past the limit of {limits.MODELS:,}")
                 config = self._config.of(identity.model)
-                return Model(identity, config, Scoring(config, infer(fields, config), Classes()))
+                model = Model(identity, config, Scoring(config, infer(fields, config), Classes()))
+                model.life = self.retired
         if model.undecided and model.config.plain_score is None:
             inferred = infer(fields, replace(model.config, classes=()))
             return model if inferred == model.scoring.inferred else model.successor(inferred)
@@ -68,15 +71,34 @@ class Models:
         models = self.by_name.values()
         return [each for each in models if each.base == name] or [each for each in models if each.name == name]
 
-    def retire(self, idle_since: float) -> list[str]:
-        idle = [
-            name
-            for name, m in self.by_name.items()
-            if 0 < m.last < idle_since and not m.totals.pending and not m.seeded
-        ]
-        for name in idle:
+    def of(self, issued: IssuedAnswer) -> Model | None:
+        """None if the answer's model has been retired since."""
+        model = self.by_name.get(issued.model)
+        return model if model is not None and model.life == issued.life else None
+
+    def idle(self, since: float) -> list[str]:
+        """One that was calibrated from a file is kept, until another version of it has predicted later."""
+        latest: dict[tuple[str, str | None], float] = {}
+        for model in self.by_name.values():
+            kind = model.base, model.identity.horizon
+            latest[kind] = max(latest.get(kind, 0.0), model.last)
+        idle = [model for model in self.by_name.values() if 0 < model.last < since and not model.totals.pending]
+        return [each.name for each in idle if not each.seeded or each.last < latest[each.base, each.identity.horizon]]
+
+    def retire(self, names: list[str]) -> None:
+        self.retired += len(names)
+        for name in names:
             del self.by_name[name]
-        return idle
+
+    def copies(self, models: list[Model]) -> "Models":
+        """To try a command on."""
+        trial = Models(self._config)
+        trial.retired = self.retired
+        for model in models:
+            (saver := Saver({})).begin("")
+            model.save(saver)
+            trial.by_name[model.name] = load_model(by_model(saver.parts)[""], self._config.of(model.base))
+        return trial
 
     def examples(self, rows: Iterable[Fields], refused: list[tuple[Fields, Rejected]]) -> dict[Model, list[Example]]:
         """A calibration set by model. Raises `SetupError`, and changes nothing, if most labels of one are no class."""

@@ -35,6 +35,8 @@ class Report(Struct, frozen=True):
     classifier: bool  # whether each event has one true class
     by: str | None
     alpha: float
+    alphas: dict[str, float]  # of the classes that have their own
+    cut_off: float | None  # the least confidence that triage automates; None if it automates nothing
     threshold: float | None  # None while warming up, and while the level is out of reach
     unreachable: bool
     frozen: bool
@@ -52,7 +54,8 @@ class Report(Struct, frozen=True):
 
     @property
     def target(self) -> float:
-        return round(1 - self.alpha, 12)
+        """With an alpha for each class, the least that their mix can come to."""
+        return round(1 - max([self.alpha, *self.alphas.values()]), 12)
 
 
 class StreamTotals(Struct):
@@ -76,7 +79,7 @@ def report(model: Model) -> Report:
         key: None if each == math.inf or unreachable else each for key, each in model.thresholds(model.level).items()
     }
     learner, lately = model.learner, model.totals.coverage.lately
-    shortfall = None if lately is None else max(0.0, 1 - config.alpha - lately)
+    shortfall = None if lately is None else max(0.0, 1 - config.laxest - lately)
     return Report(
         model=model.name,
         score=score.name,
@@ -86,6 +89,8 @@ def report(model: Model) -> Report:
         classifier=classifier,
         by=config.by,
         alpha=config.alpha,
+        alphas=config.alphas,
+        cut_off=None if model.triage is None or model.triage.cut_off == math.inf else model.triage.cut_off,
         threshold=thresholds.pop(""),
         unreachable=unreachable,
         frozen=model.frozen is not None,

@@ -1,7 +1,6 @@
 """All that it takes to form a model's answers somewhere else, with no scores and no labels."""
 
 import math
-import zlib
 from dataclasses import replace
 
 import msgspec
@@ -9,12 +8,12 @@ import msgspec
 from qhat_core.calibrators.base import Calibrator, Query
 from qhat_core.calibrators.mondrian import NO_GROUP
 from qhat_core.calibrators.window import Window
-from qhat_core.config import ModelConfig, require
+from qhat_core.config import ModelConfig
 from qhat_core.identity import Identity
 from qhat_core.limits import ENDLESS, OTHER
 from qhat_core.model import Model
 from qhat_core.scoring import load_scoring
-from qhat_core.state.parts import VERSION, Saver, by_model, decode, encode
+from qhat_core.state.parts import Saver, bundled, unbundled
 
 
 class Published(Calibrator):
@@ -42,24 +41,24 @@ class Published(Calibrator):
 
 
 def take(model: Model) -> bytes:
-    (saver := Saver({})).begin("")
-    model.scoring.save(saver)
-    if model.learner is not None:
-        model.learner.save(saver, brief=True)
+    def save(saver: Saver) -> None:
+        model.scoring.save(saver)
+        for part in (model.learner, model.triage):
+            if part is not None:
+                part.save(saver, brief=True)
+
     thresholds = {level.alpha: model.thresholds(level) for level in (*model.levels.values(), model.level)}
     turn = model.totals.predictions
-    about = model.identity, model.config, thresholds, turn, model.inherited if turn < model.own_from else None
-    return zlib.compress(encode((VERSION, about, list(saver.parts.items()))), 1)
+    return bundled(
+        (model.identity, model.config, thresholds, turn, model.inherited if turn < model.own_from else None), save
+    )
 
 
 def restore(data: bytes) -> Model:
     """A frozen model. It gives no p-values, which take the whole window. Raises `SetupError`."""
-    version, about, parts = decode(zlib.decompress(data))
-    require(version <= VERSION, f"the thresholds were written by a newer qhat, in format {version}")
-    identity, given, thresholds, turn, inherited = about
+    (identity, given, thresholds, turn, inherited), stored = unbundled(data)
     config = msgspec.convert(given, ModelConfig)
-    learns, stored = config.learns, by_model({tuple(key): value for key, value in parts})[""]
-    config = replace(config, p_values=False)
+    learns, config = config.learns, replace(config, p_values=False)
     model = Model(Identity(*identity), config, load_scoring(stored, config, turn)[0])
     model.calibrator, model.frozen, model.learner = (
         Published(config, thresholds),
@@ -68,6 +67,7 @@ def restore(data: bytes) -> Model:
     )
     if inherited:
         model.inherited, model.own_from = inherited, ENDLESS
-    if model.learner is not None:
-        model.learner.load(stored)
+    for part in (model.learner, model.triage):
+        if part is not None:
+            part.load(stored)
     return model

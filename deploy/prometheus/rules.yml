@@ -9,6 +9,8 @@ groups:
         expr: max by (namespace, job, model, shard) (qhat_labels_total)
       - record: shard:qhat_misses_total:max
         expr: max by (namespace, job, model, shard) (qhat_misses_total)
+      - record: shard:qhat_retracted_misses_total:max  # by corrected labels
+        expr: max by (namespace, job, model, shard) (qhat_retracted_misses_total) or 0 * shard:qhat_misses_total:max
       - record: model:qhat_alpha:max
         expr: 1 - min by (namespace, job, model) (qhat_target_coverage)
 
@@ -17,7 +19,7 @@ groups:
         expr: sum without (shard) (increase(shard:qhat_labels_total:max[10m]))
         labels: {window: fast}
       - record: window:qhat_misses:increase
-        expr: sum without (shard) (increase(shard:qhat_misses_total:max[10m]))
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[10m]) - increase(shard:qhat_retracted_misses_total:max[10m]))
         labels: {window: fast}
       - record: window:qhat_alpha:max
         expr: max_over_time(model:qhat_alpha:max[10m])
@@ -26,7 +28,7 @@ groups:
         expr: sum without (shard) (increase(shard:qhat_labels_total:max[2h]))
         labels: {window: medium}
       - record: window:qhat_misses:increase
-        expr: sum without (shard) (increase(shard:qhat_misses_total:max[2h]))
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[2h]) - increase(shard:qhat_retracted_misses_total:max[2h]))
         labels: {window: medium}
       - record: window:qhat_alpha:max
         expr: max_over_time(model:qhat_alpha:max[2h])
@@ -35,7 +37,7 @@ groups:
         expr: sum without (shard) (increase(shard:qhat_labels_total:max[1d]))
         labels: {window: slow}
       - record: window:qhat_misses:increase
-        expr: sum without (shard) (increase(shard:qhat_misses_total:max[1d]))
+        expr: sum without (shard) (increase(shard:qhat_misses_total:max[1d]) - increase(shard:qhat_retracted_misses_total:max[1d]))
         labels: {window: slow}
       - record: window:qhat_alpha:max
         expr: max_over_time(model:qhat_alpha:max[1d])
@@ -137,16 +139,29 @@ groups:
           description: "Answers of model {{ $labels.model }} are {{ $value | humanize }} times their usual size."
           runbook_url: http://127.0.0.1:9464/runbook#qhatanswersgrowing
 
+      # A class's counts less what corrections took back, and its own alpha if it has one.
+      - record: shard:qhat_class_labels:net
+        expr: |
+          max by (namespace, job, model, shard, class) (
+            qhat_class_labels_total - qhat_class_retracted_labels_total or qhat_class_labels_total
+          )
+      - record: class:qhat_class_labels:delta1d
+        expr: sum without (shard) (delta(shard:qhat_class_labels:net[1d]))
+      - record: shard:qhat_class_misses:net
+        expr: |
+          max by (namespace, job, model, shard, class) (
+            qhat_class_misses_total - qhat_class_retracted_misses_total or qhat_class_misses_total
+          )
+      - record: class:qhat_class_misses:delta1d
+        expr: sum without (shard) (delta(shard:qhat_class_misses:net[1d]))
+      - record: class:qhat_allowed_misses:delta1d
+        expr: |
+          class:qhat_class_labels:delta1d * (1 - min by (namespace, job, model, class) (qhat_class_target_coverage))
+          or class:qhat_class_labels:delta1d * ignoring (class) group_left () model:qhat_alpha:max
       - alert: QhatClassUndercovered
         expr: |
-          sum by (namespace, job, model, class) (increase(qhat_class_misses_total[1d]))
-            > sum by (namespace, job, model, class) (increase(qhat_class_labels_total[1d]))
-              * ignoring (class) group_left () (2 * model:qhat_alpha:max)
-            + sqrt(
-                sum by (namespace, job, model, class) (increase(qhat_class_labels_total[1d]))
-                * ignoring (class) group_left () (28 * model:qhat_alpha:max)
-              )
-            + 5
+          class:qhat_class_misses:delta1d{class!="(other)"}
+            > 2 * class:qhat_allowed_misses:delta1d + sqrt(28 * class:qhat_allowed_misses:delta1d) + 5
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -56,7 +56,7 @@ class Inline:
             output = model.scoring.read(id, fields)
             if model.learner is not None:
                 model.learner.silence += 1
-            return model.issue(id, output, context, now)[0]
+            return model.foresee(id, output, context)[0]
 
     def age(self, model: str | None = None) -> float | None:
         """Seconds since qhat published the model's calibration, which it does once a minute at least."""

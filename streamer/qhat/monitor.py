@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from qhat.pipeline import Pipeline, log_alarm
 from qhat.reading import arrays
 from qhat.settings.loading import Settings, known, refuse_unknown
 from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.commands import ACTIONS
 from qhat_core.config import EngineConfig, JoinConfig, ModelConfig, require
-from qhat_core.effects import AlarmChange, Answer, Effects, Reject, Result
+from qhat_core.effects import AlarmChange, Answer, Change, Effects, Reject, Result
 from qhat_core.errors import Rejected, SetupError
 from qhat_core.events import Command, Labelling, Prediction
 from qhat_core.identity import Identity
@@ -42,21 +44,24 @@ class Monitor:
     """Answers predictions and learns from labels.
 
     Keyword arguments are the settings of the command line. `models` maps a model's name to its own settings, and
-    `clock` tells the time in seconds.
+    `clock` tells the time in seconds. `outcomes` is called with the record of each judged answer.
     """
+
+    _outcomes: Callable[[dict[str, Any]], object] | None = None
 
     def __init__(
         self,
         *,
         models: Mapping[str, Mapping[str, Any]] | None = None,
         clock: Callable[[], float] = time.time,
+        outcomes: Callable[[dict[str, Any]], object] | None = None,
         **settings: Any,
     ) -> None:
         refuse_unknown(settings, known(ModelConfig, JoinConfig), "Monitor()")
         for model, own in (models or {}).items():
             refuse_unknown(own, known(ModelConfig), f"the settings of model {model!r}")
-        self._pipeline = Pipeline(Settings(settings, models or {}).engine())
-        self._clock = clock
+        self._pipeline = Pipeline(replace(Settings(settings, models or {}).engine(), outcomes=outcomes is not None))
+        self._clock, self._outcomes = clock, outcomes
 
     @property
     def _context(self) -> frozenset[str]:
@@ -77,7 +82,7 @@ class Monitor:
         vars(self).update(state)
         version, settings, parts, tables = vars(self).pop("_engine")
         require(version <= VERSION, f"this monitor was saved by a newer qhat, in format {version}")
-        self._pipeline = Pipeline(EngineConfig(*settings), None, parts)
+        self._pipeline = Pipeline(replace(EngineConfig(*settings), outcomes=self._outcomes is not None), None, parts)
         join = self._pipeline.engine.join
         for table, stored in zip((join.waiting, join.settled), tables, strict=True):
             for id, row in decode(stored).items():
@@ -89,7 +94,7 @@ class Monitor:
             arrays.check_fields(tuple(fields), self._context)
         fields["id"] = id
         effects = self._pipeline.run([Prediction(self._clock(), None, 0, fields)])
-        if effects.notices and (errors := _errors(effects)):
+        if (effects.notices or effects.records) and (errors := self._errors(effects)):
             raise errors[0]
         return effects.answers[0]
 
@@ -99,7 +104,7 @@ class Monitor:
         if model or horizon is not None:
             fields |= {"model": model, "horizon": horizon}
         effects = self._pipeline.run([Labelling(self._clock(), None, 0, fields)])
-        if effects.notices and (errors := _errors(effects)):
+        if (effects.notices or effects.records) and (errors := self._errors(effects)):
             raise errors[0]
 
     def predict_many(self, ids: ArrayLike, model: str | None = None, **columns: ArrayLike) -> list[Answer]:
@@ -114,7 +119,7 @@ class Monitor:
         answers, errors = list[Answer](), dict[int, Rejected]()
         for effects in self._pipeline.pump(rows.events(self._clock(), labels), _BATCH):
             answers += effects.answers
-            errors |= _errors(effects)
+            errors |= self._errors(effects)
         if errors:
             rest = iter(answers)
             raise RejectedRows(errors, [None if row in errors else next(rest, None) for row in range(rows.count)])
@@ -124,12 +129,21 @@ class Monitor:
         """Fill the window from held-out outputs and their labels. Raises `RejectedRows` after the last row."""
         given = arrays.Rows({"label": labels, **columns}, model, self._context)
         rows = [{"id": row, **given.fields(row), "row": row} for row in range(given.count)]
-        effects = self._pipeline.run([Command(None, "calibrate", rows=rows)])
+        if (result := self._obey(Command(None, "calibrate", rows=rows))).refused:
+            raise RejectedRows({fields["row"]: error for fields, error in result.refused}, [])
+
+    def command(self, action: str, model: str | None = None, **options: Any) -> list[Change]:
+        """As on the command line, with `recent`, `alpha`, `to`, `force` and `dry_run`. Raises `SetupError`."""
+        require(action in ACTIONS, f"action must be one of {', '.join(ACTIONS)}")
+        refuse_unknown(options, ("recent", "alpha", "to", "force", "dry_run"), "command()")
+        return self._obey(Command(None, action, model or self._pipeline.engine.config.join.model, **options)).changes
+
+    def _obey(self, command: Command) -> Result:
+        self._errors(effects := self._pipeline.run([command]))
         (result,) = (notice for notice in effects.notices if isinstance(notice, Result))
         if result.error:
             raise SetupError(result.error)
-        if result.refused:
-            raise RejectedRows({fields["row"]: error for fields, error in result.refused}, [])
+        return result
 
     def report(self, model: str | None = None) -> Report:
         """A model's threshold, totals and alarms. Raises `KeyError` before the model's first event."""
@@ -142,15 +156,17 @@ class Monitor:
         """The counts that belong to no one model."""
         return self._pipeline.engine.totals
 
-
-def _errors(effects: Effects) -> dict[int, Rejected]:
-    """Those of the caller's own rows, by row. All other notices are logged."""
-    errors = {}
-    for notice in effects.notices:
-        if isinstance(notice, AlarmChange):
-            log_alarm(notice)
-        elif isinstance(notice, Reject) and notice.event.cargo is not None:
-            errors[notice.event.cargo] = notice.error
-        elif isinstance(notice, Reject) and isinstance(notice.event, Labelling):
-            log.warning("the early label for id %r was rejected: %s", notice.event.fields["id"], notice.error)
-    return errors
+    def _errors(self, effects: Effects) -> dict[int, Rejected]:
+        """Those of the caller's own rows, by row. Other notices are logged, and outcomes are handed over."""
+        for record in effects.records:
+            assert self._outcomes is not None
+            self._outcomes(record)
+        errors = {}
+        for notice in effects.notices:
+            if isinstance(notice, AlarmChange):
+                log_alarm(notice)
+            elif isinstance(notice, Reject) and notice.event.cargo is not None:
+                errors[notice.event.cargo] = notice.error
+            elif isinstance(notice, Reject) and isinstance(notice.event, Labelling):
+                log.warning("the early label for id %r was rejected: %s", notice.event.fields["id"], notice.error)
+        return errors

@@ -62,13 +62,18 @@ class Pipeline:
         return self.engine.save(saver, names)
 
     def unused_settings(self) -> list[str]:
-        """A sentence for each table of settings whose model no prediction has named."""
+        """A sentence for each table of settings whose model no prediction has named, and each alpha of no class."""
         named = sorted({model.base for model in self.engine.models.by_name.values() if model.totals.predictions})
         return [
             f"the settings of model {name!r} went unused: no prediction names that model"
             + "".join([f"; did you mean {close!r}?" for close in difflib.get_close_matches(name, named, 1)])
             for name in self.engine.config.own
             if name not in named
+        ] + [
+            f"class_alpha went unused for {name!r}, which is no class of model {model.name!r}"
+            for model in self.engine.models.by_name.values()
+            for name in model.config.alphas
+            if name not in model.scoring.classes.index
         ]
 
 

@@ -96,6 +96,14 @@ def test_a_healthy_month_is_silent_at_both_rates(tmp_path):
     paged(tmp_path, series, "2m", {"30d": [], "43216m": ["fast"]})
 
 
+def test_misses_that_corrections_take_back_page_nobody(tmp_path):
+    series = [each for model in ("kept", "reversed") for each in traffic(model, 600, [0.2] * 30)]
+    series.append(
+        {"series": 'qhat_retracted_misses_total{job="qhat",model="reversed",shard="0"}', "values": "60+60x29"}
+    )
+    paged(tmp_path, series, "1m", {"29m": ["kept"]})
+
+
 def test_a_shard_that_moves_between_processes_is_counted_once(tmp_path):
     """Counted again on each return, these misses in 18% of 550 labels would pass for evidence."""
     series = [{"series": 'qhat_target_coverage{job="qhat",model="m"}', "values": "0.9+0x120"}]

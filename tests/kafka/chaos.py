@@ -14,6 +14,7 @@ from pathlib import Path
 
 from kafka import KafkaConsumer
 
+from tests.kafka.audit import check_outcomes
 from tests.kafka.services import Broker, Deployment, until
 from tests.streamer.test_web import samples
 
@@ -22,7 +23,8 @@ class Storm(ExitStack):
     def __init__(self, app, shards, processes, seed, backlog=0):
         super().__init__()
         self.app, self.shards, self.random = app, shards, random.Random(seed)
-        self.truth, self.unlabelled, self.labelled, self.answers, self.sent = {}, [], set(), {}, []
+        self.truth, self.unlabelled, self.labelled, self.answers, self.sent = {}, [], {}, {}, []
+        self.outcomes, self.judged, self.unchecked = f"{app.output}.outcomes", [], {}
         self.flowing, self.sending = True, threading.Lock()
         self.producer = self.enter_context(app.broker.producer(reconnect_backoff_max_ms=500))
         self.live = [self.start() for _ in range(processes)]
@@ -37,6 +39,7 @@ class Storm(ExitStack):
         self.consumer = self.enter_context(
             KafkaConsumer(
                 app.output,
+                self.outcomes,
                 bootstrap_servers=app.broker.address,
                 max_poll_records=50_000,
                 fetch_max_wait_ms=50,
@@ -51,7 +54,7 @@ class Storm(ExitStack):
 
     def start(self, state_dir=None):
         state_dir = state_dir or self.app.folder / f"store-{len(self.app.processes)}"
-        process = self.app.start("--shards", self.shards, "--state-dir", state_dir)
+        process = self.app.start("--shards", self.shards, "--state-dir", state_dir, "--outcomes", self.outcomes)
         process.state_dir = state_dir
         return process
 
@@ -64,10 +67,12 @@ class Storm(ExitStack):
             self.sent.append(self.producer.send(self.app.predictions, json.dumps({"id": id, "prediction": 0}).encode()))
         for _ in range(labels):
             id = self.unlabelled.pop(self.values.randrange(len(self.unlabelled)))
-            self.labelled.add(id)
-            self.sent.append(
-                self.producer.send(self.app.labels, json.dumps({"id": id, "label": self.truth[id]}).encode())
-            )
+            self.labelled[id] = self.unchecked[id] = [self.values.gauss(0, 2)] * (self.values.random() < 0.1) + [
+                self.truth[id]
+            ]
+            for label in self.labelled[id]:
+                value = json.dumps({"id": id, "label": label}).encode()
+                self.sent.append(self.producer.send(self.app.labels, value, id.encode()))
 
     def flow(self):
         while self.flowing:
@@ -92,7 +97,7 @@ class Storm(ExitStack):
         with self.sending:
             self.producer.flush()
             assert all(future.succeeded() for future in self.sent)
-            self.sent = []
+            self.sent, corrections = [], sum(map(len, self.labelled.values())) - len(self.labelled)
 
             def settled():
                 totals, owners = Counter(), []
@@ -103,25 +108,32 @@ class Storm(ExitStack):
                 done = totals["qhat_predictions_total"] >= len(self.truth) and totals["qhat_labels_total"] >= len(
                     self.labelled
                 )
+                done &= totals["qhat_corrected_labels_total"] >= corrections
                 return done and sorted(owners) == list(range(self.shards)) and totals
 
             def read():
                 for records in self.consumer.poll(100).values():
-                    for record in records:
+                    self.judged += [json.loads(each.value) for each in records if each.topic == self.outcomes]
+                    for record in (each for each in records if each.topic != self.outcomes):
                         answer = json.loads(record.value)
                         assert answer["id"] not in self.answers, f"{answer['id']} was answered twice"
                         self.answers[answer["id"]] = answer["interval"]
-                return len(self.answers) >= len(self.truth)
+                final = sum(record["label"] == self.truth[record["id"]] for record in self.judged)
+                return len(self.answers) >= len(self.truth) and final >= len(self.unchecked)
 
             totals = until(settled, lambda: f"the totals\n{self.logs()}", 120)
             until(read, "the answers")
             read()
             assert self.answers.keys() == self.truth.keys()
+            check_outcomes(self.judged, self.unchecked)
+            self.judged, self.unchecked = [], {}
+            totals["qhat_misses_total"] -= totals["qhat_retracted_misses_total"]
             bounded = ((self.answers[id], self.truth[id]) for id in self.labelled if self.answers[id][0] is not None)
             expected = {
                 "qhat_predictions_total": len(self.truth),
                 "qhat_labels_total": len(self.labelled),
                 "qhat_misses_total": sum(not low <= truth <= high for (low, high), truth in bounded),
+                "qhat_corrected_labels_total": corrections,
                 "qhat_pending_predictions": len(self.unlabelled),
                 **dict.fromkeys(
                     ("qhat_repeated_predictions_total", "qhat_duplicate_labels_total", "qhat_pending_labels"), 0

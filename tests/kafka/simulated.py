@@ -27,6 +27,7 @@ from qhat.kafka.topics import Topics
 from qhat.settings.loading import Settings
 from qhat.settings.options import TopicOptions
 from qhat.web.board import Board
+from tests.kafka.audit import check_outcomes
 from tests.kafka.memory import Cluster, Link, MemoryClient
 
 SERVING = ("topics", "ends", "poll", "send", "write", "commit", "heartbeat")  # the calls of a process that is serving
@@ -139,10 +140,13 @@ class Storm:
     def __init__(self, seed):
         self.random, self.time = random.Random(seed), Time()
         self.cluster, self.shards = Cluster(self.time), self.random.choice([1, 1, 2, 3])
-        self.settings = Settings({"predictions": "p", "labels": "l", "output": "o", "window": 50, "max_settled": 30})
+        self.settings = Settings(
+            {"predictions": "p", "labels": "l", "output": "o", "outcomes": "u", "window": 50, "max_settled": 30}
+        )
         self.topics = Topics(self.settings.get(TopicOptions), self.shards)
         self.armed, self.struck, self.down_until = [], Counter(), 0.0
         self.truth, self.unlabelled, self.garbage, self.commands = {}, [], 0, 0
+        self.labels = {}
         self.machines, self.wanted = [], self.random.randint(1, 3)
         client = MemoryClient(Link(self.cluster))
         client.create("p", 2, {})
@@ -164,17 +168,19 @@ class Storm:
             self._produce("p", {"id": id, "prediction": 0})
         for _ in range(self.random.randint(0, min(6, len(self.unlabelled)))):
             id = self.unlabelled.pop(self.random.randrange(len(self.unlabelled)))
-            self._produce("l", {"id": id, "label": self.truth[id]})
+            self.labels[id] = [self.random.gauss(0, 2)] * (self.random.random() < 0.2) + [self.truth[id]]
+            for label in self.labels[id]:
+                self._produce("l", {"id": id, "label": label}, id.encode())
         if self.random.random() < 0.1:
             self.garbage += 1
             self._produce("p", "garbage")
         if self.random.random() < 0.1:
             self.commands += 1
-            order = Order(str(self.commands), "recalibrate", "default", recent=20)
+            order = Order(str(self.commands), self.random.choice(["recalibrate", "undo"]), "default", recent=20)
             self.cluster.append(Message(self.topics.commands, COMMAND, msgspec.json.encode(order)))
 
-    def _produce(self, topic, event):
-        self.cluster.append(Message(topic, self.random.randbytes(4), json.dumps(event).encode()))
+    def _produce(self, topic, event, key=None):
+        self.cluster.append(Message(topic, key or self.random.randbytes(4), json.dumps(event).encode()))
 
     def step(self, seconds):
         """Replace the processes that have ended, as a supervisor would."""
@@ -206,7 +212,9 @@ class Storm:
             found.update(rejected=sum(view.totals.rejected.values()), duplicates=view.totals.duplicate_labels)
             for totals in (report.totals for report in view.reports.values()):
                 found.update(predictions=totals.predictions, pending=totals.pending, repeats=totals.repeats)
-                found.update(labels=totals.coverage.labels, misses=totals.coverage.misses)
+                found.update(
+                    labels=totals.coverage.labels, misses=totals.coverage.misses, corrected=totals.corrected_labels
+                )
         return found
 
     def audit(self):
@@ -215,6 +223,8 @@ class Storm:
         expected = Counter(
             predictions=len(self.truth), labels=len(labelled), pending=len(self.unlabelled), rejected=self.garbage
         )
+
+        expected.update(corrected=sum(map(len, self.labels.values())) - len(self.labels))
 
         def results():
             return [
@@ -237,6 +247,7 @@ class Storm:
             itertools.product(range(1, self.commands + 1), range(self.shards))
         )
         assert len(self.cluster.committed_messages(self.topics.dead_letters)) == self.garbage
+        check_outcomes([json.loads(each.value) for each in self.cluster.committed_messages("u")], self.labels)
 
     def close(self):
         for machine in self.machines:

@@ -1,5 +1,6 @@
 """The `adaptive` method: pooled windows, steered by feedback that is as gentle as the label delay requires."""
 
+import math
 from typing import Any, ClassVar, Final
 
 from qhat_core.calibrators.base import Calibrator, Query
@@ -65,6 +66,17 @@ class Adaptive(Rolling):
             pool.update(self.scores, max(0, self.scores.length - self.waiting))
             self.waiting, self.block_delay = 0, self.delay
             self._set_gains()
+
+    def revise(self, outcome: Outcome, score: float) -> bool:
+        if not super().revise(outcome, score):
+            return False
+        if outcome.trial and outcome.replaces is not None and not math.isnan(score):
+            self.integral_error += outcome.verdict.plain_hit - outcome.replaces.verdict.plain_hit
+        self.waiting = min(self.waiting, self.scores.length)
+        self.pool.recent.revise(outcome.issued.turn, score)
+        if self.pool.blocks and self.scores.length:
+            self.pool.redraw(self.scores, everything=True)
+        return True
 
     def age(self, now: float, query: Query) -> None:
         before = self.scores.length

@@ -67,6 +67,10 @@ class Calibrator:
         """`trial` says whether this calibrator's own threshold decided that the label was covered, or missed."""
         raise NotImplementedError
 
+    def revise(self, outcome: Outcome, score: float) -> bool:
+        """Put `score` in place of the one that a corrected label gave, or with NaN forget that. Say if it was held."""
+        raise NotImplementedError
+
     def seed(self, seeds: list[Seed]) -> None:
         """Take a calibration set, for which no answers were issued."""
         raise NotImplementedError

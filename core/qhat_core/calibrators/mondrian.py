@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Final
 
 from qhat_core import limits
@@ -22,11 +23,14 @@ class Mondrian(Calibrator):
     A group has its own clock, so that a rare one learns as quickly as it would in a model of its own.
     """
 
-    def __init__(self, config: ModelConfig, key: str, overall: Calibrator, inner: Callable[[], Calibrator]) -> None:
+    def __init__(
+        self, config: ModelConfig, key: str, overall: Calibrator, inner: Callable[[ModelConfig], Calibrator]
+    ) -> None:
         super().__init__(config)
         self._key, self._by_group, self._overall, self._inner = key, key == "group", overall, inner
         self._strata: dict[str, Calibrator] = {}
         self._clocks: dict[str, int] = {}
+        self._levels = {name: Level(alpha) for name, alpha in config.alphas.items() if key == "class"}
         self._few, self._rare = math.ceil(1 / config.alpha), Rolling(config)  # the first few scores of each stratum
 
     def _name(self, group: str | None, class_name: str | None) -> str | None:
@@ -38,7 +42,8 @@ class Mondrian(Calibrator):
 
     def _get(self, name: str) -> Calibrator:
         if name not in self._strata:
-            self._strata[name] = self._inner()
+            own = self._levels.get(name)
+            self._strata[name] = self._inner(self.config if own is None else replace(self.config, alpha=own.alpha))
         return self._strata[name]
 
     def _clock(self, name: str, clock: int) -> int:
@@ -51,13 +56,16 @@ class Mondrian(Calibrator):
         found = math.inf
         if (stratum := self._strata.get(name)) is not None:
             found = stratum.threshold(
-                Query(query.context, query.level, self._clock(name, query.clock), query.class_name)
+                Query(
+                    query.context, self._levels.get(name, query.level), self._clock(name, query.clock), query.class_name
+                )
             )
-        return self._borrowed(query.level) if found == math.inf else found
+        return self._borrowed(name, query.level) if found == math.inf else found
 
-    def _borrowed(self, level: Level) -> float:
+    def _borrowed(self, name: str, level: Level) -> float:
         """A stratum with too few labels is taken to be like others when they were new, if there have been many."""
-        return self._rare.scores.threshold(level) if self._rare.scores.length >= _MANY * self._few else math.inf
+        alike = name not in self._levels and self._rare.scores.length >= _MANY * self._few
+        return self._rare.scores.threshold(level) if alike else math.inf
 
     def window(self, query: Query | None = None) -> Window:
         name = None if query is None else self._name(query.context.group, query.class_name)
@@ -68,9 +76,9 @@ class Mondrian(Calibrator):
     def thresholds(self, level: Level, clock: int) -> dict[str, float]:
         found = self._overall.thresholds(level, clock)
         for name, stratum in self._strata.items():
-            for inner, threshold in stratum.thresholds(level, self._clock(name, clock)).items():
+            for inner, threshold in stratum.thresholds(self._levels.get(name, level), self._clock(name, clock)).items():
                 found[f"{name}/{inner}" if inner else name] = (
-                    self._borrowed(level) if threshold == math.inf else threshold
+                    self._borrowed(name, level) if threshold == math.inf else threshold
                 )
         return found
 
@@ -88,6 +96,17 @@ class Mondrian(Calibrator):
             if self.config.adapts and self._get(name).window().added < self._few:
                 self._rare.learn(outcome, tick, clock, False)
             self._get(name).learn(outcome, own, self._clock(name, clock), trial)
+
+    def revise(self, outcome: Outcome, score: float) -> bool:
+        assert outcome.replaces is not None
+        held, group = self._overall.revise(outcome, score), outcome.issued.context.group
+        self._rare.revise(outcome, score)
+        old, new = self._name(group, outcome.replaces.class_name), self._name(group, outcome.class_name)
+        if old is not None and old in self._strata:
+            held |= self._strata[old].revise(outcome, score if new == old else math.nan)
+        if held and new is not None and new != old:
+            self._get(new).learn(outcome, outcome.issued.turn, outcome.issued.turn + 1, False)
+        return held
 
     def seed(self, seeds: list[Seed]) -> None:
         self._overall.seed(seeds)

@@ -33,6 +33,13 @@ class Recent:
             scores, turns = scores[len(turns) - self._needed :], turns[len(turns) - self._needed :]
         self._scores, self._turns, self.held = scores, turns, len(turns)
 
+    def revise(self, turn: int, score: float) -> None:
+        """NaN forgets the turn's score."""
+        turns = np.asarray(self._turns)
+        scores = np.where(turns == turn, score, np.asarray(self._scores))
+        kept = ~np.isnan(scores)
+        self._scores, self._turns, self.held = vec[float](scores[kept]), vec[i64](turns[kept]), int(kept.sum())
+
     def ordered(self, length: int) -> vec[float]:
         """The window of that length, which must be full, sorted."""
         scores = np.array(self._scores[self.held - length :])

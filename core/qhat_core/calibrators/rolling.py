@@ -43,6 +43,9 @@ class Rolling(Calibrator):
     def learn(self, outcome: Outcome, tick: int, clock: int, trial: bool) -> None:
         self.scores.add(outcome.score, outcome.time, outcome.issued.turn)
 
+    def revise(self, outcome: Outcome, score: float) -> bool:
+        return self.scores.revise(outcome.issued.turn, score)
+
     def seed(self, seeds: list[Seed]) -> None:
         """Their order, which is often sorted, does not matter.
 
@@ -116,6 +119,9 @@ class Fixed(Rolling):
         self._latest.learn(outcome, tick, clock, trial)
         if not self._settled():
             super().learn(outcome, tick, clock, trial)
+
+    def revise(self, outcome: Outcome, score: float) -> bool:
+        return self._latest.revise(outcome, score) | super().revise(outcome, score)
 
     def seed(self, seeds: list[Seed]) -> None:
         self._settle_at(len(seeds))

@@ -50,7 +50,7 @@ class Window:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.added = 0  # scores ever added
-        self.length = 0
+        self.length = self._revised = 0
         # A ring, which grows to the capacity as it fills.
         self._scores, self._times, self._turns = vec[float](), vec[float](), vec[i64]()
         self._oldest = 0  # its place in the ring
@@ -136,6 +136,24 @@ class Window:
         copy.extend(rows)
         return copy
 
+    def revise(self, turn: int, score: float, mask: int = -1) -> bool:
+        """Give a turn another score, or with NaN none, and say if it had one. Only `mask`'s bits count."""
+        if not len(found := np.flatnonzero(self.turns() & mask == turn & mask)):
+            return False
+        index, self._level, self._revised = int(found[-1]), None, self._revised + 1
+        self._sorted, self._entered, self._left = None, [], []
+        self._scores[self._place(index)] = score
+        if math.isnan(score):
+            for later in range(index, 0, -1):
+                to, source = self._place(later), self._place(later - 1)
+                self._scores[to], self._times[to], self._turns[to] = (
+                    self._scores[source],
+                    self._times[source],
+                    self._turns[source],
+                )
+            self._evict()
+        return True
+
     def _evict(self) -> float:
         score = self._scores[self._oldest]
         self._oldest = self._place(1)
@@ -177,10 +195,14 @@ class Window:
 
     def save(self, saver: Saver, stratum: str) -> bool:
         """Say whether it had changed. Score number i is in chunk i // _CHUNK, which is rewritten while it fills."""
-        first, version = self.added - self.length, (self, self.added, self.length)
+        first, version = self.added - self.length, (self, self.added, self.length, self._revised)
         if (before := saver.last_version("scores", stratum, version)) == version:
             return False
-        start = max(first, before[1] // _CHUNK * _CHUNK) if before and before[0] is self else first
+        start = (
+            max(first, before[1] // _CHUNK * _CHUNK)
+            if before and before[0] is self and before[3] == self._revised
+            else first
+        )
         rows, end = self.rows(start - first), -(-self.added // _CHUNK)
         changed = {
             chunk: rows[max(0, chunk * _CHUNK - start) : (chunk + 1) * _CHUNK - start].tobytes()

@@ -6,9 +6,13 @@ Invariants:
 - Both tables are in order of arrival, and are only ever trimmed from the old end.
 """
 
+from typing import Final
+
 from qhat_core.config import EngineConfig
 from qhat_core.join.rows import JoinRow
 from qhat_core.join.table import Table
+
+_SETTLED_BYTES: Final = 256 << 20  # of outputs, so that with very many classes fewer ids are remembered
 
 
 class Join:
@@ -17,6 +21,7 @@ class Join:
         self.max_pending, self.max_settled = config.join.max_pending, config.join.max_settled
         self.waiting, self.settled = waiting, settled
         self.order = 0
+        self.output_bytes = 0.0  # a running mean
         self.deadline = 0.0  # nothing is due to expire until then
 
     def find(self, id: str) -> JoinRow | None:
@@ -37,7 +42,7 @@ class Join:
         self.order = row.order = self.order + 1
         row.time = now
         table.append(id, row)
-        if self.settled.length > self.max_settled:
+        while self.settled.length > self.max_settled or float(self.settled.length) * self.output_bytes > _SETTLED_BYTES:
             self.settled.remove_oldest()
         if self.waiting.length > self.max_pending:
             self.deadline = -1.0

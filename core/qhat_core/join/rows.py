@@ -6,6 +6,11 @@ from mypy_extensions import mypyc_attr
 
 from qhat_core.identity import Identity
 
+# The routes of triage.
+REVIEWED: Final = 0
+AUTOMATED: Final = 1
+AUDITED: Final = 2  # automated, and also sent to review
+
 
 @mypyc_attr(acyclic=True)
 class Context:
@@ -33,9 +38,9 @@ class Fit:
         return self.form, self.notes, self.threshold, self.used, self.positive, self.stratum, self.lessons
 
     def judged(self) -> "Fit":
-        """Only what it takes to repeat the answer."""
-        fit = Fit(self.form if self.used else b"", b"")
-        fit.threshold, fit.used, fit.positive = self.threshold, self.used, self.positive
+        """Only what it takes to repeat the answer, and to judge a corrected label."""
+        fit = Fit(self.form, b"")
+        fit.threshold, fit.used, fit.positive, fit.stratum = self.threshold, self.used, self.positive, self.stratum
         return fit
 
 
@@ -71,12 +76,17 @@ class IssuedAnswer:
     ) -> None:
         self.model = model
         self.context: Final = context
-        self.output = output  # dropped once it has been judged
+        self.output = output  # None if it has expired, or was judged in format 1
+        self.pending = output is not None
         self.digest: Final = digest  # of the output, to tell a repeat from a conflict
         self.qhat: Final = qhat  # of the plain score
         self.turn: Final = turn  # its number among the model's predictions
         self.tick = tick  # and among those of its calibrator; -1 if it was stored in format 1
         self.shape: Final = shape
+        self.life = 0  # of its model, to tell that from a later one of the same name
+        self.label: Any = None  # that stands for it
+        self.number = 0  # of that label among the model's, once it is judged
+        self.route = -1  # where triage sent it, if the model has any
         self.automated = False
         self.guess = 0.0  # a number that grows with the error that the answer expects of the model
         self.fit: Fit | None = None
@@ -103,6 +113,7 @@ class IssuedAnswer:
             self.levels,
             self.context.values,
             self.guess,
+            (self.pending, self.life, self.label, self.number, self.route),
         )
 
 
@@ -112,6 +123,14 @@ def _restored_answer(row: list[Any]) -> IssuedAnswer:
     issued = IssuedAnswer(row[0], context, row[2], row[3], row[4], row[5], tick, shape)
     if len(row) > 10:
         issued.fit, issued.levels, issued.guess = restored_fit(row[10]), row[11], row[13]
+        more = row[14]
+        issued.pending, issued.life, issued.label, issued.number, issued.route = (
+            more[0],
+            more[1],
+            more[2],
+            more[3],
+            more[4],
+        )
     issued.automated = row[7]
     return issued
 
@@ -133,6 +152,10 @@ class Label:
     def stored(self) -> Any:
         return self.model, self.horizon, self.time, self.value, self.used, self.origin
 
+    def vagueness(self) -> int:
+        """Of two labels for one answer, the one that names its model more exactly stands."""
+        return 2 * (self.model is None) + (self.horizon is None)
+
     def is_for(self, identity: Identity) -> bool:
         return self.model in (None, identity.model) and self.horizon in (None, identity.horizon)
 
@@ -144,22 +167,27 @@ class JoinRow:
         self.time = 0.0
         self.answers: tuple[IssuedAnswer, ...] = ()
         self.labels: tuple[Label, ...] = ()
+        self.closed = False  # whether it has passed its deadline, and is kept only for corrections
 
     def stored(self) -> Any:
-        return self.order, self.time, [each.stored() for each in self.answers], [each.stored() for each in self.labels]
+        return (
+            self.order,
+            self.time,
+            [each.stored() for each in self.answers],
+            [each.stored() for each in self.labels],
+            self.closed,
+        )
 
     def waits(self) -> bool:
-        return any(issued.output is not None for issued in self.answers) or any(not each.used for each in self.labels)
+        return any(issued.pending for issued in self.answers) or any(not each.used for each in self.labels)
 
-    def repeats(self, label: Label) -> bool:
-        """An early label may yet prove unusable, so one that differs from it is no repeat, but is kept in reserve."""
-        rivals = [other for other in self.labels if other.model == label.model and other.horizon == label.horizon]
-        return bool(rivals) and (len(rivals) > 1 or rivals[0].used or bool(rivals[0].value == label.value))
+    def rivals(self, label: Label) -> list[Label]:
+        """Those that it would replace, the oldest first."""
+        return [other for other in self.labels if other.model == label.model and other.horizon == label.horizon]
 
     def labels_for(self, identity: Identity) -> list[Label]:
-        """First those that name the model most exactly, and among those the first to come."""
-        suited = [label for label in self.labels if label.is_for(identity)]
-        return sorted(suited, key=lambda label: (label.model is None, label.horizon is None))
+        """First those that name the model most exactly, and among those the latest."""
+        return sorted([label for label in self.labels[::-1] if label.is_for(identity)], key=Label.vagueness)
 
     def drop(self, label: Label) -> None:
         self.labels = tuple([other for other in self.labels if other is not label])
@@ -167,7 +195,7 @@ class JoinRow:
 
 def restored_row(stored: list[Any]) -> JoinRow:
     row = JoinRow()
-    row.order, row.time = stored[0], stored[1]
+    row.order, row.time, row.closed = stored[0], stored[1], len(stored) > 4 and stored[4]
     row.answers = tuple([_restored_answer(each) for each in stored[2]])
     row.labels = tuple([Label(each[0], each[1], each[2], each[3], each[4], each[5]) for each in stored[3]])
     return row

@@ -1,6 +1,7 @@
 """One of the join's two tables."""
 
 from collections import OrderedDict
+from itertools import islice
 
 from qhat_core.join.rows import JoinRow, restored_row
 from qhat_core.state.parts import decode, encode
@@ -50,3 +51,7 @@ class Table:
     def remove_oldest(self) -> None:
         self.held.popitem(False)
         self.length -= 1
+
+    def newest(self, count: int) -> list[JoinRow]:
+        """Of those in memory."""
+        return [unpack(held) for held in islice(reversed(self.held.values()), count)]

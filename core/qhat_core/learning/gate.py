@@ -58,6 +58,8 @@ class Gate:
     def __init__(self) -> None:
         self._held: list[Lesson] = []
         self._bytes = self._run = self._newest = 0  # `_run` counts the labels since the last prediction
+        self._places: dict[int, int] | None = None  # of the held lessons by turn, once a correction has asked
+        self._revised = 0
         self._kept = 1.0  # the share of the batch that there is room for
         self._labels = self._lateness = 0.0
 
@@ -69,6 +71,8 @@ class Gate:
         if self._run <= _BURST:
             return True
         if self._sampled(lesson):
+            if self._places is not None:
+                self._places[lesson.turn] = len(self._held)
             self._held.append(lesson)
             self._bytes += lesson.size()
         while self._bytes > _ROOM:
@@ -76,18 +80,28 @@ class Gate:
             self._hold([each for each in self._held if self._sampled(each)])
         return False
 
+    def revise(self, turn: int, truth: Any, score: float) -> bool:
+        """Say whether the lesson of a corrected label was still held."""
+        if self._places is None:
+            self._places = {each.turn: index for index, each in enumerate(self._held)}
+        if (index := self._places.get(turn)) is not None:
+            old, self._revised = self._held[index], self._revised + 1
+            self._held[index] = Lesson(turn, old.context, old.output, truth, old.fit, score, 0.0)
+        return index is not None
+
     def _sampled(self, lesson: Lesson) -> bool:
         return float(lesson.turn + 1) * GOLDEN % 1 < self._kept
 
     def _hold(self, lessons: list[Lesson]) -> None:
-        self._held, self._bytes = lessons, sum([each.size() for each in lessons])
+        self._held, self._bytes, self._places = lessons, sum([each.size() for each in lessons]), None
 
     def release(self, pending: int) -> list[Lesson] | None:
         """Before each prediction, with the number that still wait for labels."""
         run, self._run = self._run, 0
         if not self._held or (run > _BURST and pending > run):  # more of the batch may come
             return None
-        due, self._held, self._bytes, self._kept = self._held, [], 0, 1.0
+        due, self._kept = self._held, 1.0
+        self._hold([])
         return mixed(due)
 
     def censored(self, pending: int) -> bool:
@@ -100,8 +114,8 @@ class Gate:
     def save(self, saver: Saver) -> None:
         saver.put("gate", "", [self._run, self._newest, self._kept, self._labels, self._lateness])
         held, end = self._held, -(-len(self._held) // _CHUNK)
-        before = saver.last_version("gate", "held", (held, len(held)))
-        chunks = range(before[1] // _CHUNK if before and before[0] is held else 0, end)
+        before = saver.last_version("gate", "held", (held, len(held), self._revised))
+        chunks = range(before[1] // _CHUNK if before and before[0] is held and before[2] == self._revised else 0, end)
         changed = {at: encode([each.stored() for each in held[at * _CHUNK : (at + 1) * _CHUNK]]) for at in chunks}
         saver.put_chunks("gate", "held", range(end), changed)
 

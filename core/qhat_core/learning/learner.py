@@ -1,7 +1,7 @@
 """One model's learner. It runs beside the plain calibrator, which answers whenever this one should not."""
 
 import math
-from typing import Any, Final
+from typing import Final
 
 from librt.vecs import vec
 from mypy_extensions import i64
@@ -76,8 +76,8 @@ class Learner:
             fit.stratum += BINS if automated else 0
             self.strata.predicted(fit.stratum)
 
-    def judged(self, outcome: Outcome, truth: Any, clock: int) -> None:
-        issued = outcome.issued
+    def judged(self, outcome: Outcome, clock: int) -> None:
+        issued, truth = outcome.issued, outcome.truth
         fit = issued.fit if issued.turn >= self._first else None
         if fit is not None and fit.threshold != math.inf:
             self.strata.judged(fit.stratum, outcome.covered)
@@ -90,6 +90,19 @@ class Learner:
             self._learn(lesson, True, clock, outcome.time)
         else:
             self._forecaster.learn(lesson.output, truth, self._rows(lesson), None, True)
+
+    def corrected(self, outcome: Outcome, before: Outcome) -> None:
+        """The windows forget the old score. The weights cannot take their step back, so they take another."""
+        turn, fit, score = outcome.issued.turn, outcome.issued.fit, outcome.verdict.learned
+        if isinstance(self._score, Interval) and outcome.truth < 0:
+            self.positive = -1
+        if turn >= self._first and not self._gate.revise(turn, outcome.truth, score):
+            stratum = None if fit is None or fit.threshold == math.inf else fit.stratum
+            self.strata.revise(stratum, turn, score, outcome.covered - before.covered)
+            self.strata.refresh(outcome.time)
+            rows = self._rows(Lesson(turn, outcome.issued.context, outcome.output, outcome.truth, None, score, 0.0))
+            fresh = self._forecaster.forecast(outcome.output, rows, _LONG)
+            self._forecaster.learn(outcome.output, outcome.truth, rows, fresh, False)
 
     def _harm(self, outcome: Outcome, fit: Fit) -> float:
         """1 if the plain answer was clearly the better, and -1 if the learned one was."""
@@ -115,7 +128,7 @@ class Learner:
         """The window takes a score as it was issued. If the learner knew far less then, it is taken as of now."""
         self._bins.cut()
         issued, rows, strata, forecaster = lesson.fit, self._rows(lesson), self.strata, self._forecaster
-        forecaster.pace(0 if issued is None else self._lessons - issued.lessons)
+        forecaster.pace(0 if issued is None else max(0, self._lessons - issued.lessons))
         counted = issued is not None and issued.threshold != math.inf
         if issued is not None and counted and 2 * issued.lessons + 100 >= self._lessons:
             fit, score = issued, lesson.score
@@ -129,7 +142,7 @@ class Learner:
             score = forms.score_of(self._score, lesson.output, fit, lesson.truth)
             fit.stratum = issued.stratum if issued is not None and counted else self._count(lesson, fit, score)
         if forecaster.ready():
-            strata.add(fit.stratum, score, now)
+            strata.add(fit.stratum, score, now, lesson.turn)
         forecaster.learn(lesson.output, lesson.truth, rows, fit, notice)
         self._lessons += 1
         self._live += lesson.turn >= 0

@@ -14,6 +14,7 @@ from qhat_core.scores.vectors import zeros
 from qhat_core.state.parts import Saver, Stored
 
 STRATA: Final = 2 * BINS  # each bin of outputs, answered with one class or otherwise
+_TURNS: Final = 1 << 22
 _STEPS: Final = 8  # of the curve of thresholds, below alpha
 _REACH: Final = 0.8  # how far feedback may lower the miss rate, as a share of alpha
 _UP: Final = 3  # times as far, it may raise it
@@ -71,10 +72,18 @@ class Strata:
             0.0 if self.selective else self._recent + (error / reach - self._recent) / (_RECENT + self._delay)
         )
 
-    def add(self, stratum: i64, score: float, time: float) -> None:
-        self._windows[stratum].add(score, time, self._added)
+    def add(self, stratum: i64, score: float, time: float, turn: int) -> None:
+        """A score is tagged with its own count, for its age, and with the last bits of its turn, for a correction."""
+        self._windows[stratum].add(score, time, self._added * _TURNS + turn % _TURNS)
         self._added += 1
         self._scores += 1
+
+    def revise(self, stratum: int | None, turn: int, score: float, hits: int) -> None:
+        """Of a corrected label, whose stratum may not be known. `hits` is how many more labels are now covered."""
+        if stratum is not None:
+            self._covered[stratum] = min(max(self._covered[stratum] + float(hits), 0.0), self._labelled[stratum])
+        for window in self._windows if stratum is None else [self._windows[stratum]]:
+            self._scores += bool(window.length) and window.revise(turn, score, _TURNS - 1)
 
     def _memory(self) -> float:
         """The misses of a change would keep answers wide long after it. So scores fade if feedback finds them high.
@@ -117,7 +126,7 @@ class Strata:
         windows = [window for window in self._windows if window.length]
         scores, turns = (
             np.concatenate([each.scores() for each in windows]),
-            np.concatenate([each.turns() for each in windows]),
+            np.concatenate([each.turns() for each in windows]) // _TURNS,
         )
         ends = np.cumsum(lengths)
         weights = np.exp((turns - np.repeat(turns[ends - 1], lengths)) / self._memory())

@@ -40,6 +40,9 @@ class Observer:
     def judged(self, outcome: Outcome, calibrator: Calibrator) -> None:
         """An answer has its label, which the calibrator has learned. The calibrator is only to be read."""
 
+    def corrected(self, outcome: Outcome, before: Outcome) -> None:
+        """An answer that was judged `before` has another label."""
+
     def seed(self, reference: Reference) -> None:
         """The model was calibrated from a file."""
 

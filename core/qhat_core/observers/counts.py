@@ -46,6 +46,7 @@ class Coverage:
 
     def __init__(self) -> None:
         self.labels = self.misses = 0
+        self.retracted = 0  # misses that a correction took back, and which are not in `misses`
         self.recent: list[bool] = []  # a ring, true for a miss
 
     def add(self, missed: bool) -> None:
@@ -55,6 +56,12 @@ class Coverage:
             self.recent[self.labels % _RECENT] = missed
         self.labels += 1
         self.misses += missed
+
+    def correct(self, number: int, missed: bool) -> None:
+        """The label of that number, counting from 0, has changed from a hit to a miss or back."""
+        self.misses, self.retracted = self.misses + (1 if missed else -1), self.retracted + (not missed)
+        if self.labels - number <= _RECENT:
+            self.recent[number % _RECENT] = missed
 
     def latest(self, most: int) -> bytes:
         """Oldest first."""
@@ -70,30 +77,51 @@ class Coverage:
         return self.recent.count(False) / len(self.recent) if self.recent else None
 
     def dump(self) -> dict[str, Any]:
-        return {"labels": self.labels, "misses": self.misses, "recent": bytes(self.recent)}
+        return {"labels": self.labels, "misses": self.misses, "recent": bytes(self.recent), "retracted": self.retracted}
 
     def load(self, part: dict[str, Any]) -> None:
         recent: bytes = part["recent"]
+        self.retracted = part.get("retracted", 0)
         self.labels, self.misses, self.recent = part["labels"], part["misses"], [each == 1 for each in recent]
 
 
 class Share:
     """The coverage of one class or group."""
 
-    def __init__(self, labels: int = 0, misses: int = 0, lately: float = 0.0) -> None:
+    def __init__(
+        self,
+        labels: int = 0,
+        misses: int = 0,
+        lately: float = 0.0,
+        retracted_labels: int = 0,
+        retracted_misses: int = 0,
+    ) -> None:
         self.labels, self.misses = labels, misses
+        self.retracted_labels, self.retracted_misses = retracted_labels, retracted_misses  # by corrections
         self.lately = lately  # a running mean over about the last 200
 
-    def add(self, missed: bool) -> None:
+    def add(self, missed: bool, age: float = 0.0) -> None:
+        """For a correction, `age` is the share of all labels that have come since the one that it replaces."""
         self.labels += 1
         self.misses += missed
-        self.lately += ((0.0 if missed else 1.0) - self.lately) / min(self.labels, 200)
+        self.lately += ((0.0 if missed else 1.0) - self.lately) * self._weight(age)
+
+    def retract(self, missed: bool, age: float) -> None:
+        if self.labels > (0 if missed else self.misses) and self.misses >= missed:
+            self.lately = min(max(self.lately - ((0.0 if missed else 1.0) - self.lately) * self._weight(age), 0.0), 1.0)
+            self.labels, self.retracted_labels = self.labels - 1, self.retracted_labels + 1
+            self.misses, self.retracted_misses = self.misses - missed, self.retracted_misses + missed
+
+    def _weight(self, age: float) -> float:
+        return 1 / self.labels if self.labels <= 200 else math.exp(-age * self.labels / 200) / 200 if age else 1 / 200
 
     def absorb(self, other: "Share") -> None:
         self.labels, self.misses = self.labels + other.labels, self.misses + other.misses
+        self.retracted_labels += other.retracted_labels
+        self.retracted_misses += other.retracted_misses
 
-    def dump(self) -> tuple[int, int, float]:
-        return self.labels, self.misses, self.lately
+    def dump(self) -> tuple[int, int, float, int, int]:
+        return self.labels, self.misses, self.lately, self.retracted_labels, self.retracted_misses
 
 
 class Shares:
@@ -108,15 +136,19 @@ class Shares:
         self._most, self._since = most, 0
         self._heat: dict[str, float] = {}
 
-    def add(self, key: str, missed: bool, hard: bool) -> None:
+    def add(self, key: str, missed: bool, hard: bool, age: float = 0.0) -> None:
         """`hard` is for a label that the plain answer missed, whatever the learned one made of it."""
         if (share := self.shares.get(key)) is None:
             share = self.shares.setdefault(key if len(self.shares) < self._most else limits.OTHER, Share())
-        share.add(missed)
+        share.add(missed, age)
         if len(self.shares) > self._most > 0:
             self._heat[key], self._since = self._heat.get(key, 0.0) + (10.0 if hard else 1.0), self._since + 1
             if self._since == _ROUND:
                 self._choose()
+
+    def retract(self, key: str, missed: bool, age: float) -> None:
+        if (share := self.shares.get(key) or self.shares.get(limits.OTHER)) is not None:
+            share.retract(missed, age)
 
     def _choose(self) -> None:
         heat, shares, self._since = self._heat, self.shares, 0

@@ -57,7 +57,7 @@ class CoverageDrop(Observer):
 
     def _begin(self) -> None:
         # For each alternative, what a hit takes off the log likelihood ratio and what a miss adds.
-        self._alpha: float = self.config.alpha
+        self._alpha: float = self.config.laxest
         self._costs = vec[float]([math.log1p(self._alpha * (odds - 1)) for odds in ODDS])
         self._gains = vec[float]([math.log(odds) - self._costs[i] for i, odds in enumerate(ODDS)])
         self._sums = vec[float]([0.0] * len(ODDS))

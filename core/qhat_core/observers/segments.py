@@ -161,6 +161,15 @@ class Segments(Observer):
         if not math.isnan(outcome.score):
             self._watch(rows, given, outcome.score, context.time, now)
 
+    def corrected(self, outcome: Outcome, before: Outcome) -> None:
+        """Only the counts. The charts go by labels as they first came."""
+        change, context = float(before.covered - outcome.covered), outcome.issued.context
+        named = [("group", context.group), *zip(self._context, context.values, strict=False)]
+        named.append((_CLASS, self._score.classes.names[outcome.top] if outcome.top >= 0 else None))
+        rows = {self._rows[field].get(value, -1) for field, value in named if value is not None}
+        for row in (rows | {int(self._ranges[self._signals.bin(outcome.signal)])}) - {-1}:
+            self._table[row + _MISSES] = min(max(self._table[row + _MISSES] + change, 0.0), self._table[row + _LABELS])
+
     def _watch(self, rows: vec[i64], given: i64, score: float, time: float, now: float) -> None:
         """The first `given` rows are those that the event names. They explain a change best, so they come first."""
         table, blamed = self._table, i64(-1)

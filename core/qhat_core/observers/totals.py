@@ -1,4 +1,4 @@
-"""Counts of what has happened. They only ever grow, apart from those that say what waits now."""
+"""Counts of what has happened. What a correction takes back is counted too, so that exported counters only grow."""
 
 import math
 from typing import Any, ClassVar, Final
@@ -7,6 +7,7 @@ from qhat_core.calibrators.base import Calibrator
 from qhat_core.config import ModelConfig
 from qhat_core.effects import Outcome, Served
 from qhat_core.errors import show
+from qhat_core.join.rows import AUDITED
 from qhat_core.observers.base import Observer
 from qhat_core.observers.counts import Coverage, Histogram, Pulse, Share, Shares
 from qhat_core.scores.base import Score
@@ -17,9 +18,14 @@ DELAY_BOUNDS: Final = [1.0, 10.0, 60.0, 600.0, 3600.0, 6 * 3600.0, 86400.0, 3 * 
 _NUMBERS: Final = (
     *("predictions", "warming_up", "empty", "repeats", "crossed", "automated_answers", "automated_lately"),
     *("pending", "expired", "reported_labels", "default_labels", "unknown_labels"),
-    *("interval_scores", "intervals_scored"),
+    *("interval_scores", "intervals_scored", "corrected_labels"),
 )
 _LATELY: Final = 2000  # labels and expiries
+
+
+def _wrong(outcome: Outcome) -> bool:
+    """Of an automated answer. Triage acts on the likeliest class, whatever else is in the set."""
+    return bool(outcome.truth != outcome.top) if outcome.issued.route >= 0 else not outcome.covered
 
 
 class ModelTotals(Observer):
@@ -34,7 +40,8 @@ class ModelTotals(Observer):
         self._classes, self._groups = Shares(config.max_series), Shares(config.max_series)
         self.levels: dict[str, Share] = {}
         self.interval_scores, self.intervals_scored = 0.0, 0  # a sum and a count
-        self.automated = Share()  # the labels of single-label sets
+        self.automated, self.audited = Share(), Share()  # the labels of automated answers, and of those sent to audit
+        self.corrected_labels = 0
         self.automated_answers = 0
         self.automated_lately = 0.0  # their share of about the last 1,000 answers
         self.predictions = self.warming_up = self.empty = self.repeats = self.crossed = 0
@@ -57,24 +64,50 @@ class ModelTotals(Observer):
             self.automated_lately += (float(answer.automated) - self.automated_lately) / min(self.predictions, 1000)
 
     def judged(self, outcome: Outcome, calibrator: Calibrator) -> None:
-        missed, group = not outcome.covered, outcome.issued.context.group
         self.pending -= 1
-        self.unknown_labels += outcome.truth is None
         self._expired_lately, self._late = self._expired_lately * (1 - 1 / _LATELY), self._late * (1 - 0.1 / _LATELY)
-        self.coverage.add(missed)
+        self.coverage.add(not outcome.covered)
         self.delays.add(max(outcome.delay, 0.0))
+        self._count(outcome, 0.0)
+
+    def _count(self, outcome: Outcome, age: float) -> None:
+        missed, hard, group = not outcome.covered, not outcome.verdict.plain_hit, outcome.issued.context.group
+        self.unknown_labels += outcome.truth is None
         if outcome.issued.automated:
-            self.automated.add(missed)
+            self.automated.add(_wrong(outcome), age)
+        if outcome.issued.route == AUDITED:
+            self.audited.add(_wrong(outcome), age)
         if outcome.class_name is not None:
-            self._classes.add(outcome.class_name, missed, not outcome.verdict.plain_hit)
+            self._classes.add(outcome.class_name, missed, hard, age)
         if group is not None:
-            self._groups.add(group, missed, not outcome.verdict.plain_hit)
+            self._groups.add(group, missed, hard, age)
         if outcome.verdict.loss < math.inf:
             self.interval_scores += outcome.verdict.loss
             self.intervals_scored += 1
         if outcome.verdict.levels is not None:
             for level, covered in outcome.verdict.levels.items():
-                self.levels.setdefault(level, Share()).add(not covered)
+                self.levels.setdefault(level, Share()).add(not covered, age)
+
+    def corrected(self, outcome: Outcome, before: Outcome) -> None:
+        """Take back what `_count` made of the old label, and count the new one."""
+        issued, missed, age = before.issued, not before.covered, 1 - before.issued.number / self.coverage.labels
+        self.corrected_labels += 1
+        if outcome.covered != before.covered:
+            self.coverage.correct(issued.number, not outcome.covered)
+        if issued.automated:
+            self.automated.retract(_wrong(before), age)
+        if issued.route == AUDITED:
+            self.audited.retract(_wrong(before), age)
+        if before.class_name is not None:
+            self._classes.retract(before.class_name, missed, age)
+        if issued.context.group is not None:
+            self._groups.retract(issued.context.group, missed, age)
+        if before.verdict.loss < math.inf:
+            self.interval_scores -= before.verdict.loss
+            self.intervals_scored -= 1
+        for level, covered in (before.verdict.levels or {}).items():
+            self.levels[level].retract(not covered, age)
+        self._count(outcome, age)
 
     def readings(self) -> dict[str, float | None]:
         scored = self.intervals_scored
@@ -82,7 +115,7 @@ class ModelTotals(Observer):
 
     @property
     def classes(self) -> dict[str, Share]:
-        return {key: share for key, share in self._classes.shares.items() if share.labels}
+        return {key: share for key, share in self._classes.shares.items() if share.labels or share.retracted_labels}
 
     @property
     def groups(self) -> dict[str, Share]:
@@ -114,7 +147,7 @@ class ModelTotals(Observer):
         missed = [
             key
             for key, share in self.classes.items()
-            if share.labels >= 20 and share.lately < (1 - self.config.alpha) / 3
+            if share.labels >= 20 and share.lately < (1 - self.config.laxest) / 3
         ]
         if missed and self.config.by not in ("class", "both"):
             worst = min(missed, key=lambda key: self.classes[key].lately)
@@ -131,6 +164,7 @@ class ModelTotals(Observer):
             "delays": self.delays.dump(),
             "coverage": self.coverage.dump(),
             "automated": self.automated.dump(),
+            "audited": self.audited.dump(),
             "classes": self._classes.dump(),
             "groups": self._groups.dump(),
             "pulses": [[each.last, each.pause] for each in (self.prediction_pulse, self.label_pulse)],
@@ -144,7 +178,7 @@ class ModelTotals(Observer):
         self.sizes.load(part["sizes"])
         self.delays.load(part["delays"])
         self.coverage.load(part["coverage"])
-        self.automated = Share(*part["automated"])
+        self.automated, self.audited = Share(*part["automated"]), Share(*part.get("audited", ()))
         self._classes.load(part["classes"], self._score.classes.spelling)
         self._groups.load(part["groups"], str)
         if pulses := part.get("pulses"):

@@ -65,6 +65,10 @@ class Score:
         """What to watch for drift before any label: a number, and the predicted class, or -1 if there is none."""
         raise NotImplementedError
 
+    def describe(self, output: bytes) -> Fields:
+        """The output as fields again, for the record of an outcome."""
+        return {}
+
     def crossed(self, output: bytes) -> bool:
         """Whether the output's quantiles came in the wrong order."""
         return False

@@ -61,5 +61,8 @@ class Box(Score):
     def size(self, output: bytes, region: Any) -> float:
         return math.inf if None in region else float((region[2] - region[0]) * (region[3] - region[1]))
 
+    def describe(self, output: bytes) -> Fields:
+        return {"box": list(_CORNERS.unpack(output))}
+
     def signals(self, output: bytes) -> tuple[float, int]:
         return self.size(output, _CORNERS.unpack(output)), -1

@@ -75,6 +75,9 @@ class Interval(Score):
         low, high = ends[0], ends[1]
         return math.inf if low is None or high is None else high - low
 
+    def describe(self, output: bytes) -> Fields:
+        return {name: read_f64_le(output, 8 * index) for index, name in enumerate(self.needs)}
+
     def signals(self, output: bytes) -> tuple[float, int]:
         low, high, _ = self.band(output)
         return (low + high) / 2, -1

@@ -82,6 +82,9 @@ class Answers(Score):
     def region(self, output: bytes, qhat: float) -> list[str]:
         return _texts(output)[: math.floor(min(qhat, self.ceiling))]
 
+    def describe(self, output: bytes) -> Fields:
+        return {"answers": _texts(output)}
+
     def signals(self, output: bytes) -> tuple[float, int]:
         """How much the samples disagree."""
         return len(set(map(_fold, _texts(output)))), -1
@@ -132,6 +135,9 @@ class Claims(Score):
     def size(self, output: bytes, region: list[str]) -> float:
         """The claims that were dropped, since those are what caution costs."""
         return len(_claims(output)) - len(region)
+
+    def describe(self, output: bytes) -> Fields:
+        return {"claims": dict(_claims(output))}
 
     def signals(self, output: bytes) -> tuple[float, int]:
         confidences = [confidence for _, confidence in _claims(output)]

@@ -47,6 +47,9 @@ class MultiLabel(Score):
         offered = self._packer.unpack(output)
         return offered.names(self.classes, offered.within(vectors.complement(offered.probs), qhat))
 
+    def describe(self, output: bytes) -> Fields:
+        return self._packer.unpack(output).columns(self.classes)
+
     def signals(self, output: bytes) -> tuple[float, int]:
         offered = self._packer.unpack(output)
         return vectors.total(offered.probs), offered.number(offered.top())

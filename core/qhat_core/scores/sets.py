@@ -90,6 +90,9 @@ class ClassScore(Score):
         offered = self.offered(output)
         return offered.names(self.classes, offered.within(self.scores(output), qhat))
 
+    def describe(self, output: bytes) -> Fields:
+        return self.offered(output).columns(self.classes)
+
     def signals(self, output: bytes) -> tuple[float, int]:
         offered = self.offered(output)
         top = offered.top()

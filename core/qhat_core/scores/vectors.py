@@ -20,6 +20,7 @@ _SPARSE: Final = 1
 _NARROW: Final = 2
 _REST: Final = 4
 _FEW: Final = 40  # places, up to which sorting by insertion beats a call to numpy
+_COLUMNS: Final = 100
 _VECTOR: Final[Any] = type(vec[float]())
 Names = tuple[Any, ...] | None  # the keys of a map; None for a list
 
@@ -171,6 +172,13 @@ class Offered:
             if scores[place] <= qhat:
                 places = append(places, place)
         return places
+
+    def columns(self, classes: Classes) -> dict[str, Any]:
+        """One for each class, or of a model with very many, one that holds the likeliest."""
+        if len(classes.names) <= _COLUMNS:
+            return {f"p_{classes.names[self.number(place)]}": self.probs[place] for place in range(len(self.probs))}
+        likeliest = likeliest_first(self.probs, self.places())[:_COLUMNS]
+        return {"probs": {classes.names[self.number(place)]: self.probs[place] for place in likeliest}}
 
     def names(self, classes: Classes, places: vec[i64]) -> list[str]:
         """The classes at these places, likeliest first."""

@@ -4,12 +4,15 @@ A part is MessagePack, mostly a map. A later format may add parts, and keys to a
 not know and have a default for what is absent. Any other change needs a new VERSION, and a migration.
 """
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 import numpy as np
 from librt.vecs import vec
 from msgspec import msgpack
+
+from qhat_core.errors import SetupError
 
 VERSION: Final = 2
 _CHUNK: Final = 512  # bytes
@@ -145,3 +148,17 @@ class Saver:
             self.parts[key] = value
         if value != old:
             self._changes[key] = value
+
+
+def bundled(about: Any, save: Callable[[Saver], None]) -> bytes:
+    """Some plain data, and the parts that `save` puts, as one value."""
+    (saver := Saver({})).begin("")
+    save(saver)
+    return zlib.compress(encode((VERSION, about, list(saver.parts.items()))), 1)
+
+
+def unbundled(data: bytes) -> tuple[Any, Stored]:
+    version, about, parts = decode(zlib.decompress(data))
+    if version > VERSION:
+        raise SetupError(f"the calibration was written by a newer qhat, in format {version}")
+    return about, by_model({tuple(key): value for key, value in parts}).get("", Stored())

@@ -1,4 +1,4 @@
-"""`qhat recalibrate`, `set-alpha`, `freeze` and `resume`: send a command through Kafka, and wait for every shard."""
+"""The commands to running models: send one through Kafka, and wait for every shard."""
 
 import getpass
 import sys
@@ -10,18 +10,19 @@ from typing import Any
 import msgspec
 from rich.console import Console
 
-from qhat.cli.summary import new_table, plain, threshold_cell
+from qhat.cli.summary import cell, new_table, plain, threshold_cell
 from qhat.files.calibration import Refused, read_examples
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client
 from qhat.kafka.clients.messages import Message, Partition
-from qhat.kafka.commands import COMMAND, LIMIT, RESULT, Order, Result
-from qhat.kafka.topics import Topics
-from qhat.settings.loading import Settings, build
-from qhat.settings.options import ControlOptions, RecalibrateOptions, TopicOptions
+from qhat.kafka.commands import COMMAND, DRY_RUN, LIMIT, RESULT, Order, Result
+from qhat.kafka.topics import Topics, describe
+from qhat.reading.times import seconds
+from qhat.settings.loading import Settings, build, duration
+from qhat.settings.options import ControlOptions, MappingOptions, RecalibrateOptions, TopicOptions, UndoOptions
 from qhat_core.catalogue import read_fields
 from qhat_core.config import JoinConfig, ModelConfig, require
-from qhat_core.errors import SetupError
+from qhat_core.errors import Rejected, SetupError, show
 from qhat_core.identity import identify
 
 
@@ -30,7 +31,9 @@ def _rows(path: str, settings: Settings, model: str) -> list[dict[str, Any]]:
     refused, rows = Refused(), []
     for row in read_examples(path, settings, model, refused):
         identity = identify(row, row["model"])
-        if model in (identity.model, str(identity)):
+        if model in (identity.model, str(identity)) or (
+            identity.version is None and model.startswith(f"{identity.model}@")
+        ):
             rows.append(read_fields(row) | {"model_version": identity.version, "horizon": identity.horizon})
     bad = [f"{row['where']}: {error}" for row, error in refused]
     require(
@@ -41,6 +44,19 @@ def _rows(path: str, settings: Settings, model: str) -> list[dict[str, Any]]:
     return rows
 
 
+def _moment(text: str, date_order: str | None) -> float:
+    """A duration has a unit, so that a bare number is seconds since 1970."""
+    try:
+        ago = None if text[-1].isdigit() else duration(text)
+        moment = seconds(text, date_order) if ago is None else time.time() - ago
+    except Rejected:
+        raise SetupError(
+            f"to must be a duration such as 2h, or a time such as 2026-03-01T14:00Z, not {show(text)}"
+        ) from None
+    require(moment <= time.time(), f"{text} is in the future; a time with no zone is UTC")
+    return moment
+
+
 def _order(settings: Settings, action: Any, alpha: str | None) -> Order:
     order = Order(uuid.uuid4().hex[:12], action, settings.get(JoinConfig).model)
     with suppress(KeyError, OSError):  # a container's user may have no name
@@ -49,18 +65,22 @@ def _order(settings: Settings, action: Any, alpha: str | None) -> Order:
         order.alpha = build(ModelConfig, {"alpha": alpha}).alpha
     if action == "recalibrate":
         options = settings.get(RecalibrateOptions)
-        order.recent = options.recent
+        order.recent, order.force = options.recent, options.force
         order.rows = _rows(options.from_file, settings, order.model) if options.from_file else []
+    if action == "undo" and (to := settings.get(UndoOptions).to):
+        order.to = _moment(to, settings.get(MappingOptions).date_order)
     return order
 
 
 def _send(client: Client, topics: Topics, order: Order, timeout: float) -> tuple[list[Result], int]:
     """The results that came in time, and how many shards there are."""
-    found = client.topics([topics.commands, topics.state])
-    require(len(found) == 2, f"qhat has never run with the output topic {topics.output}")
     value = msgspec.json.encode(order)
     require(len(value) <= LIMIT, f"the calibration file makes a command of over {LIMIT >> 20} MiB; use fewer rows")
-    partition, shards, results = Partition(topics.commands, 0), found[topics.state].partitions, list[Result]()
+    partition, shards, results = (
+        Partition(topics.commands, 0),
+        describe(client, topics.state).partitions,
+        list[Result](),
+    )
     with closing(client.reader()) as reader, closing(client.writer(None)) as writer:
         reader.assign(client.ends([partition]))
         writer.commit([Message(topics.commands, COMMAND, value, (), 0)])
@@ -76,26 +96,57 @@ def _send(client: Client, topics: Topics, order: Order, timeout: float) -> tuple
     return sorted(results, key=lambda result: result.shard), shards
 
 
-def main(settings: Settings, command: str, new_alpha: str | None = None) -> int:
-    settings.need("bootstrap", "output")
-    topics, order = Topics(settings.get(TopicOptions), 1), _order(settings, command, new_alpha)
-    try:
-        with closing(connect(settings)) as client:
-            results, shards = _send(client, topics, order, settings.get(ControlOptions).timeout)
-    except BrokerError as error:
-        raise SetupError(str(error)) from None
-    table = new_table("model", "shard", "qhat before", "qhat after", "scores")
+def _print(results: list[Result], tried: bool) -> None:
+    more = ("size", "recent coverage") if tried else ()
+    table = new_table("model", "shard", "qhat before", "qhat after", "scores", *more)
     for result in results:
         for change in result.changes:
-            thresholds = map(threshold_cell, (change.before, change.after))
-            table.add_row(plain(change.model), str(result.shard), *thresholds, f"{change.window:,}")
+            cells = [*map(threshold_cell, (change.before, change.after)), f"{change.window:,}"]
+            for pair, form in ((change.sizes, ".4g"), (change.coverages, ".1%")) if tried else ():
+                cells.append(" to ".join(cell(each, form) for each in pair))
+            table.add_row(plain(change.model), str(result.shard), *cells)
     if table.rows:
         Console(highlight=False).print(table)
+
+
+def _carry_out(client: Client, topics: Topics, order: Order, options: ControlOptions) -> tuple[list[Result], int]:
+    """Each shard would judge a recalibration for itself, so all are asked first, and then all obey or none does."""
+    guarded = order.action == "recalibrate" and (order.recent or order.rows) and not order.force
+    if options.dry_run or (guarded and describe(client, topics.state).partitions > 1):
+        trial = msgspec.structs.replace(order, id=f"{order.id}-trial", action=DRY_RUN + order.action)
+        results, shards = _send(client, topics, trial, options.timeout)
+        if options.dry_run or any(result.error and result.changes for result in results):
+            return results, shards
+        order.force = len(results) == shards
+    return _send(client, topics, order, options.timeout)
+
+
+def main(settings: Settings, command: str, new_alpha: str | None = None) -> int:
+    settings.need("bootstrap", "output")
+    topics, order, options = (
+        Topics(settings.get(TopicOptions), 1),
+        _order(settings, command, new_alpha),
+        settings.get(ControlOptions),
+    )
+    try:
+        with closing(connect(settings)) as client:
+            names = [topics.commands, topics.state]
+            require(len(client.topics(names)) == 2, f"qhat has never run with the output topic {topics.output}")
+            results, shards = _carry_out(client, topics, order, options)
+    except BrokerError as error:
+        raise SetupError(str(error)) from None
+    changed = [result for result in results if result.changes]
+    if command == "remove":
+        for name in dict.fromkeys(change.model for result in changed for change in result.changes):
+            print(f"{'Would remove' if options.dry_run else 'Removed'} {name!r}.")
+    else:
+        _print(results, tried=not all(result.applied for result in changed))
     for words in dict.fromkeys(result.error for result in results if result.error):
         print(f"qhat: {plain(words)}", file=sys.stderr)
     if len(results) < shards:
-        print(
-            f"qhat: {len(results)} of {shards} shards have answered; the rest will apply the command when they run",
-            file=sys.stderr,
-        )
-    return 0 if table.rows and len(results) == shards else 1
+        later = "" if options.dry_run else "; the rest will apply the command when they run"
+        print(f"qhat: {len(results)} of {shards} shards have answered{later}", file=sys.stderr)
+    elif options.dry_run and changed:
+        print("This was a dry run, and nothing has changed.")
+    refused = any(result.error and not result.applied for result in changed)
+    return 0 if changed and not refused and len(results) == shards else 1

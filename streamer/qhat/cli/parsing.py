@@ -58,7 +58,7 @@ COMMANDS = {
     ),
     "recalibrate": Command(
         "qhat.cli.control",
-        "restart a running model's window and its drift reference",
+        "restart a running model's window, and what its alarms take as usual",
         (options.RecalibrateOptions, *_CONTROL, options.MappingOptions, options.FileOptions),
         extra=_TARGET,
     ),
@@ -67,6 +67,20 @@ COMMANDS = {
     ),
     "freeze": Command("qhat.cli.control", "stop a running model from learning", _CONTROL, extra=_TARGET),
     "resume": Command("qhat.cli.control", "let it learn again", _CONTROL, extra=_TARGET),
+    "undo": Command(
+        "qhat.cli.control",
+        "put a running model's calibration back to before the last command, or to a time",
+        (options.UndoOptions, *_CONTROL),
+        extra=_TARGET,
+    ),
+    "remove": Command("qhat.cli.control", "retire a model, or one version of it, now", _CONTROL, extra=_TARGET),
+    "send": Command(
+        "qhat.cli.send",
+        "put a file of labels into a running deployment",
+        (options.BrokerOptions, options.FileOptions),
+        (("file", "labels with their ids, as CSV, Parquet or JSON Lines; - is standard input"),),
+        ("output", "label_fields", "rename_labels", "date_order"),
+    ),
     "demo": Command(
         "qhat.cli.demo",
         "watch a fixed threshold lose coverage while qhat holds it; with --bootstrap, feed the events to Kafka",

@@ -19,7 +19,11 @@ _SHOWN = 10  # alarms listed in the readable summary
 
 
 def _of_shares(shares: Mapping[str, Share]) -> dict[str, Any]:
-    return {key: {"labels": each.labels, "coverage": 1 - each.misses / each.labels} for key, each in shares.items()}
+    return {
+        key: {"labels": each.labels, "coverage": 1 - each.misses / each.labels}
+        for key, each in shares.items()
+        if each.labels
+    }
 
 
 def _of_model(model: Report) -> dict[str, Any]:
@@ -41,6 +45,7 @@ def _of_model(model: Report) -> dict[str, Any]:
         "expired": totals.expired,
         "repeated_predictions": totals.repeats,
         "unknown_labels": totals.unknown_labels,
+        "corrected_labels": totals.corrected_labels,
         **model.readings,
         "classes": _of_shares(totals.classes),
         "groups": _of_shares(totals.groups),
@@ -66,7 +71,7 @@ def summarise(pipeline: Pipeline, log: AlarmLog) -> dict[str, Any]:
     engine, reports = pipeline.engine, list(pipeline.reports().values())
     models = {each.model: _of_model(each) for each in reports}
     added = ("predictions", "labels", "misses", "empty", "pending", "expired", "repeated_predictions", "unknown_labels")
-    sums = {key: sum(model[key] for model in models.values()) for key in added}
+    sums = {key: sum(model[key] for model in models.values()) for key in (*added, "corrected_labels")}
     return {
         **sums,
         "rejected": sum(engine.totals.rejected.values()),
@@ -134,7 +139,7 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
             figures = (
                 f": {model['automated_share']:.1%} of answers, and {model['automated_error_rate']:.1%} of them wrong"
             )
-            console.print(Text.assemble("Single-label sets of ", plain(name), figures))
+            console.print(Text.assemble("Automated answers of ", plain(name), figures))
     for key, words in (
         ("rejected", "Rejected"),
         ("filtered", "Filtered out"),
@@ -144,6 +149,7 @@ def print_summary(summary: dict[str, Any], console: Console) -> None:
         ("unknown_labels", "Labels of a class that the model never offered"),
         ("repeated_predictions", "Repeated predictions"),
         ("duplicate_labels", "Repeated labels"),
+        ("corrected_labels", "Labels that corrected another"),
         ("empty", "Empty answers"),
     ):
         if summary[key]:

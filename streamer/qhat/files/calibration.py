@@ -8,6 +8,7 @@ from qhat.files import Source
 from qhat.pipeline import Pipeline
 from qhat.settings.loading import Settings
 from qhat.settings.options import CalibrationOptions
+from qhat_core import limits
 from qhat_core.catalogue import OUTPUT_FIELDS
 from qhat_core.effects import Result
 from qhat_core.errors import Reason, Rejected, SetupError, show
@@ -55,7 +56,7 @@ def read_examples(path: str, settings: Settings, model: str, refused: Refused) -
     unlabelled: dict[tuple[str, Identity], list[dict[str, Any]]] = {}
     labels: dict[str, JoinRow] = {}
     seen: set[tuple[str, Identity]] = set()
-    with Source(path, settings, calibration=True) as source:
+    with Source(path, settings, look_ahead=limits.ENDLESS) as source:
         for count, (where, pair) in enumerate(source.rows()):
             try:
                 if isinstance(pair, Rejected):

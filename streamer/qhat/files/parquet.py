@@ -1,6 +1,6 @@
 """Tables in Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 from qhat.reading.plain import plain
@@ -10,15 +10,28 @@ from qhat_core.errors import SetupError
 _GROUP_BYTES = 1 << 30
 
 
-def rows(data: IO[bytes], file: str) -> Iterator[list[Any]]:
-    """The headings, and then the cells of each row."""
+def library(file: str) -> Any:
     try:
-        import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise SetupError(
             f"{file} is Parquet, which needs the parquet extra; in a clone, run: pip install '.[parquet]'"
         ) from None
+    return pyarrow
+
+
+def write(path: str, kinds: Mapping[str, type], batches: Iterable[list[list[Any]]]) -> None:
+    pyarrow = library(path)
+    types = {bool: pyarrow.bool_(), float: pyarrow.float64(), str: pyarrow.string()}
+    schema = pyarrow.schema([(key, types.get(kind, pyarrow.timestamp("us", "UTC"))) for key, kind in kinds.items()])
+    with open(path, "wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_table(pyarrow.table(list(zip(*batch, strict=True)), schema=schema))
+
+
+def rows(data: IO[bytes], file: str) -> Iterator[list[Any]]:
+    """The headings, and then the cells of each row."""
+    pyarrow = library(file)
     if not data.seekable():
         raise SetupError("Parquet cannot be read from a pipe; give the file's name")
     try:

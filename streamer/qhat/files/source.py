@@ -35,12 +35,13 @@ Values = Iterable[tuple[int, Any]]  # each with its line or row
 class Source(ExitStack):
     """A file's rows. Whether it is a log, a table or Parquet, and whether it is gzipped, is told from its content."""
 
-    def __init__(self, path: str, settings: Settings, calibration: bool = False) -> None:
+    def __init__(self, path: str, settings: Settings, look_ahead: int = 0) -> None:
+        """With `look_ahead`, the file need not fit the field mapping, and so many lines of a log show if it does."""
         super().__init__()
         self.name = "standard input" if path == "-" else path
         self.filtered = 0
         self._decimal = settings.get(FileOptions).decimal
-        self._fitting = Fitting(settings, optional=calibration)
+        self._fitting, self._look_ahead = Fitting(settings, optional=bool(look_ahead)), look_ahead
         self._unit = "line"
         try:
             self._raw = self.enter_context(open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-"))  # noqa: SIM115
@@ -101,12 +102,9 @@ class Source(ExitStack):
         return mapper, records.rows(Columns(names, mapper, self.name, sides), cells)
 
     def _log(self, values: Values) -> tuple[Mapper, Values]:
-        keys: set[str] = set()
-        if self._fitting.optional:
-            values = list(values)
-            rows = (row for _, value in values for row in (value if isinstance(value, list) else [value]))
-            keys = {key for row in rows if isinstance(row, dict) for key in row}
-        return self._fitting.for_log(keys), values
+        head = list(islice(values := iter(values), self._look_ahead))
+        rows = (row for _, value in head for row in (value if isinstance(value, list) else [value]))
+        return self._fitting.for_log({key for row in rows if isinstance(row, dict) for key in row}), chain(head, values)
 
     def _array(self, lines: Iterable[str], sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
         """A file that is one JSON array: the rows of a table if they all have the same keys, and otherwise events."""

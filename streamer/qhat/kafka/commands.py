@@ -1,27 +1,32 @@
 """Commands to running shards, and their results. Both are JSON on the commands topic, which is their record."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from qhat.kafka.clients.messages import Message, Record
 from qhat_core import effects
+from qhat_core.commands import ACTIONS
+from qhat_core.errors import show
 from qhat_core.events import Command
 
 COMMAND, RESULT, START = b"command", b"result", b"start"  # the keys of the kinds of record
+DRY_RUN = "try "
 LIMIT = 10 << 20  # bytes in a command, which can carry a calibration set
 
 
 class Order(Struct, omit_defaults=True):
     id: str
-    action: Literal["recalibrate", "set-alpha", "freeze", "resume"]
+    action: str  # with DRY_RUN before it if it is only to be tried, so that an older qhat refuses it
     model: str  # with all its versions and horizons, unless it names one
     sender: str = ""
     recent: int = 0
     alpha: float = 0.0
     rows: list[dict[str, Any]] = []
+    to: float | None = None
+    force: bool = False
 
 
 class Change(Struct):
@@ -29,6 +34,8 @@ class Change(Struct):
     before: float | None
     after: float | None
     window: int
+    sizes: tuple[float | None, float | None] = (None, None)
+    coverages: tuple[float | None, float | None] = (None, None)
 
 
 class Result(Struct):
@@ -36,6 +43,7 @@ class Result(Struct):
     shard: int
     changes: list[Change]
     error: str | None = None
+    applied: bool = True
 
 
 class _Named(Struct):
@@ -56,7 +64,11 @@ def commands(records: Iterable[Record]) -> Iterator[Command]:
         if record.key not in (RESULT, START):
             try:
                 order = msgspec.json.decode(record.value or b"", type=Order)
-                yield Command(order_id(record), order.action, order.model, order.recent, order.alpha, order.rows)
+                action = order.action.removeprefix(DRY_RUN)
+                if action not in ACTIONS:
+                    raise ValueError(f"{show(action)} is no command")
+                given = order.model, order.recent, order.alpha, order.rows, order.to, order.force
+                yield Command(order_id(record), action, *given, dry_run=action != order.action)
             except (ValueError, RecursionError) as error:
                 yield Command(order_id(record), f"a record that cannot be read ({error})")
 
@@ -69,5 +81,5 @@ def trouble(result: effects.Result) -> str | None:
 
 
 def result_message(topic: str, shard: int, result: effects.Result) -> Message:
-    written = Result(result.origin, shard, [Change(*each) for each in result.changes], trouble(result))
+    written = Result(result.origin, shard, [Change(*each) for each in result.changes], trouble(result), result.applied)
     return Message(topic, RESULT, msgspec.json.encode(written), (), 0)

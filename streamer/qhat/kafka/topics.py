@@ -1,5 +1,6 @@
 """The names of qhat's topics, and making sure that they exist."""
 
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from qhat.settings.options import TopicOptions
 from qhat_core.config import require
 
 T = TypeVar("T")
+log = logging.getLogger("qhat")
 _LARGE = {"max.message.bytes": str(MESSAGE_BYTES)}
 _COMPACTED = {  # only closed segments are compacted, so close them early
     "cleanup.policy": "compact",
@@ -18,6 +20,11 @@ _COMPACTED = {  # only closed segments are compacted, so close them early
     "segment.ms": "600000",
     "min.cleanable.dirty.ratio": "0.2",
 }
+
+
+def sent_labels(options: TopicOptions) -> str:
+    """The topic of `qhat send`, whose labels are in qhat's own fields whatever the inputs are like."""
+    return f"{options.output}.sent-labels"
 
 
 def describe(client: Client, name: str) -> Topic:
@@ -46,7 +53,8 @@ class Topics:
         self.inputs = sorted(self.predictions | self.labels)
         self.output = options.output
         self.dead_letters = options.dead_letters or f"{self.output}.dead-letters"
-        self.review = options.review
+        self.review, self.outcomes = options.review, options.outcomes
+        self.sent = sent_labels(options)
         self.group = f"qhat.{self.output}"
         self.members = f"{self.group}.members"  # the group that deals out shards; `group` holds the input offsets
         self.state = f"{self.output}.state"
@@ -60,7 +68,7 @@ class Topics:
             self.routed,
             self.commands,
             self.thresholds,
-            *filter(None, [self.review]),
+            *filter(None, [self.review, self.outcomes]),
         ]
         for name in (*self.inputs, *own):
             require(bool(re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name)), f"{name!r} is not a legal name for a topic")
@@ -74,15 +82,15 @@ class Topics:
             self.commands: (1, {**_LARGE, "cleanup.policy": "delete", "retention.ms": "-1"}),
             self.thresholds: (None, {**_LARGE, **_COMPACTED}),
         }
-        if self.review:
-            self.own[self.review] = (None, _LARGE)
+        self.own |= {name: (None, _LARGE) for name in (self.review, self.outcomes) if name}
+        self.read = self.inputs  # and the topic of `qhat send`, once that is known to exist
         if self.shards > 1:
             week = str(7 * 86400_000)
             self.own[self.routed] = (self.shards**2, {**_LARGE, "cleanup.policy": "delete", "retention.ms": week})
 
     def prepare(self, client: Client) -> None:
         """Check the inputs, and make whichever of qhat's own topics are missing."""
-        found = client.topics([*self.inputs, *self.own])
+        found = client.topics([*self.inputs, *self.own, self.sent])
         for name in self.inputs:
             require(name in found, f"the input topic {name} does not exist")
         for name, (partitions, config) in self.own.items():
@@ -99,6 +107,13 @@ class Topics:
             _patiently(client, lambda: client.config(self.state))["cleanup.policy"] == "compact",
             f"topic {self.state} must have cleanup.policy=compact, or Kafka would delete live state",
         )
+        try:
+            if self.sent not in found:
+                client.create(self.sent, 1, {})
+                _patiently(client, partial(describe, client, self.sent))
+            self.read = sorted({*self.inputs, self.sent})
+        except BrokerError as error:
+            log.warning("qhat send will not work until topic %s is made, and qhat is restarted: %s", self.sent, error)
 
     def check_present(self, client: Client) -> None:
         if missing := sorted(self.own.keys() - client.topics(self.own).keys()):

@@ -68,6 +68,11 @@ def _table(key: str, value: Any, as_text: bool) -> dict[str, Any]:
     return {name: _text(each) if as_text else each for name, each in value.items()}
 
 
+def duration(text: str) -> float | None:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w|)", text.strip())
+    return float(match[1]) * _UNITS[match[2]] if match else None
+
+
 def _convert(key: str, value: Any, hint: Any) -> Any:
     if hasattr(value, "tolist"):  # from numpy
         value = value.tolist()
@@ -79,16 +84,20 @@ def _convert(key: str, value: Any, hint: Any) -> Any:
     elif (choices or key == "method") and isinstance(value, str):
         value = value.lower()
     elif hint == tuple[str, ...]:
+        value = (
+            [f"{name}={each}" for name, each in value.items()]
+            if key == "class_alpha" and isinstance(value, dict)
+            else value
+        )
         items = value.split(",") if isinstance(value, str) and value else value or ()
         if isinstance(items, list | tuple | range):
             value = [_text(item).strip() for item in items]
             if "" in value:
                 raise SetupError(f"{key} has an empty name in its list")
     elif Seconds in (hint, *get_args(hint)) and isinstance(value, str):
-        match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w|)", value.strip())
-        if not match:
+        if (seconds := duration(value)) is None:
             raise SetupError(f"{key} must be a duration such as 90s, 12h or 7d, not {show(value)}")
-        value = float(match[1]) * _UNITS[match[2]]
+        value = seconds
     elif float in (hint, *get_args(hint)) and isinstance(value, str) and value.startswith("."):
         value = "0" + value
     try:
@@ -128,7 +137,13 @@ class Settings:
         from qhat_core.catalogue import OUTPUT_FIELDS  # which loads numpy, and `qhat --help` must not wait for that
 
         mapped = tuple(sorted(OUTPUT_FIELDS.intersection(self.get(options.MappingOptions).prediction_fields)))
-        return EngineConfig(self.get(ModelConfig), self.per_model(ModelConfig), self.get(JoinConfig), mapped)
+        return EngineConfig(
+            self.get(ModelConfig),
+            self.per_model(ModelConfig),
+            self.get(JoinConfig),
+            mapped,
+            outcomes=bool(self.values.get("outcomes")),
+        )
 
     def need(self, *keys: str) -> None:
         for key in keys:

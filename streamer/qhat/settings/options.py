@@ -46,6 +46,7 @@ class FileOptions:
 class ReplayOptions:
     out: str | None = setting(None, "write the answers to this file, as JSON Lines")
     report: str | None = setting(None, "write the plots to this HTML file")
+    outcomes: str | None = setting(None, "write a record of each judged answer to this .parquet, .csv or .jsonl file")
     json: bool = setting(False, "print only the summary, as one JSON object")
     delay: int = setting(0, "how many predictions later the label in a row arrives")
 
@@ -140,7 +141,8 @@ class TopicOptions:
     labels: tuple[str, ...] = setting((), "the topics of true labels; may be the same")
     output: str = setting("", "the topic for answers; qhat's other topics and its group are named after it")
     dead_letters: str | None = setting(None, "the topic for unusable messages (default: OUTPUT.dead-letters)")
-    review: str | None = setting(None, "a topic that also gets each set that does not have exactly one class")
+    review: str | None = setting(None, "a topic that also gets each set that is not automated, and the audits")
+    outcomes: str | None = setting(None, "a topic that gets a record of each judged answer")
 
 
 @dataclass(frozen=True)
@@ -170,12 +172,21 @@ class DemoOptions:
 @dataclass(frozen=True)
 class ControlOptions:
     timeout: float = setting(60.0, "seconds to wait for every shard to answer")
+    dry_run: bool = setting(False, "only show what the command would give")
+
+
+@dataclass(frozen=True)
+class UndoOptions:
+    to: str | None = setting(
+        None, "go back to this time, or by this long, such as 2h (default: to before the last command)"
+    )
 
 
 @dataclass(frozen=True)
 class RecalibrateOptions:
     recent: int = setting(0, "keep this many of each shard's newest labels; with 0, start from now")
     from_file: str | None = setting(None, "calibrate on this file instead")
+    force: bool = setting(False, "even if answers would change several-fold, or the model would warm up again")
 
     def __post_init__(self) -> None:
         require(self.recent >= 0, "recent cannot be negative")
@@ -185,6 +196,7 @@ class RecalibrateOptions:
 GROUPS = (
     ControlOptions,
     RecalibrateOptions,
+    UndoOptions,
     RegistryOptions,
     MappingOptions,
     CheckOptions,

@@ -32,22 +32,31 @@ class Spec(NamedTuple, Generic[T]):
 
 
 def _shares(label: str, of: Callable[[Report], Mapping[str, Share]]) -> list[Spec[Report]]:
-    def reading(field: str) -> Callable[[Report], Any]:
-        return lambda report: {(key,): getattr(share, field) for key, share in of(report).items()}
+    def spec(kind: Any, name: str, help: str, read: Callable[[Share], Any]) -> Spec[Report]:
+        return Spec(
+            kind, f"{label}_{name}", help, lambda r: {(key,): read(each) for key, each in of(r).items()}, (label,)
+        )
 
     def thresholds(report: Report) -> Any:
         return {(key,): report.thresholds.get(key) for key in of(report) if report.by == label}
 
     return [
         Spec(GAUGE, f"{label}_threshold", f"The threshold of a {label}, when calibrating by it.", thresholds, (label,)),
-        Spec(COUNTER, f"{label}_labels", f"Joined labels, by {label}.", reading("labels"), (label,)),
-        Spec(COUNTER, f"{label}_misses", f"Misses, by {label}.", reading("misses"), (label,)),
+        spec(COUNTER, "labels", f"Joined labels, by {label}.", lambda s: s.labels + s.retracted_labels),
+        spec(COUNTER, "misses", f"Misses, by {label}.", lambda s: s.misses + s.retracted_misses),
+        spec(COUNTER, "retracted_labels", "Those that a correction took back.", lambda s: s.retracted_labels or None),
+        spec(COUNTER, "retracted_misses", "Those that a correction took back.", lambda s: s.retracted_misses or None),
+        spec(GAUGE, "coverage", f"Coverage of about the last 200 labels of a {label}.", lambda s: s.lately),
+    ]
+
+
+def _automated(name: str, what: str, of: Callable[[Report], Share]) -> list[Spec[Report]]:
+    """A correction leaves the count of labels as it is."""
+    return [
+        Spec(COUNTER, f"{name}_labels", f"Labels of {what}.", lambda r: of(r).labels),
+        Spec(COUNTER, f"{name}_misses", "Those that were wrong.", lambda r: of(r).misses + of(r).retracted_misses),
         Spec(
-            GAUGE,
-            f"{label}_coverage",
-            f"Coverage of about the last 200 labels of a {label}.",
-            reading("lately"),
-            (label,),
+            COUNTER, f"{name}_retracted_misses", "Those that a correction took back.", lambda r: of(r).retracted_misses
         ),
     ]
 
@@ -69,7 +78,14 @@ PER_MODEL: list[Spec[Report]] = [
         "Labels that found a prediction, counted as they come.",
         lambda r: r.totals.reported_labels,
     ),
-    Spec(COUNTER, "misses", "Joined labels that the issued answer did not hold.", lambda r: r.totals.coverage.misses),
+    Spec(
+        COUNTER,
+        "misses",
+        "Joined labels that the issued answer did not hold.",
+        lambda r: r.totals.coverage.misses + r.totals.coverage.retracted,
+    ),
+    Spec(COUNTER, "retracted_misses", "Those that a correction took back.", lambda r: r.totals.coverage.retracted),
+    Spec(COUNTER, "corrected_labels", "Labels that replaced another.", lambda r: r.totals.corrected_labels),
     Spec(GAUGE, "coverage", "Share of the last 1,000 labels that were covered.", lambda r: r.totals.coverage.lately),
     Spec(GAUGE, "target_coverage", "One minus alpha.", lambda r: r.target),
     Spec(GAUGE, "threshold", "The current qhat. Absent while warming up.", lambda r: r.threshold),
@@ -158,8 +174,16 @@ PER_CLASSIFIER: list[Spec[Report]] = [
     Spec(
         COUNTER, "single_label_sets", "Sets of one class, which need no review.", lambda r: r.totals.automated_answers
     ),
-    Spec(COUNTER, "single_label_labels", "Labels of single-label sets.", lambda r: r.totals.automated.labels),
-    Spec(COUNTER, "single_label_misses", "Single-label sets that were wrong.", lambda r: r.totals.automated.misses),
+    *_automated("single_label", "automated answers", lambda r: r.totals.automated),
+    *_automated("audited", "automated answers that were sent to audit", lambda r: r.totals.audited),
+    Spec(GAUGE, "automation_cut_off", "With max_error, the least confidence that is automated.", lambda r: r.cut_off),
+    Spec(
+        GAUGE,
+        "class_target_coverage",
+        "One minus the alpha of a class that has its own.",
+        lambda r: {(name,): 1 - alpha for name, alpha in r.alphas.items()},
+        ("class",),
+    ),
     Spec(
         GAUGE,
         "automated_share",
@@ -190,7 +214,7 @@ PER_SHARD: list[Spec[ShardView]] = [
     Spec(COUNTER, "retired_models", "Models that were dropped for being idle.", lambda s: s.totals.retired),
     Spec(GAUGE, "pending_labels", "Labels that wait for a prediction.", lambda s: s.totals.early_labels),
     Spec(COUNTER, "unmatched_labels", "Labels whose prediction never came.", lambda s: s.totals.unmatched_labels),
-    Spec(COUNTER, "duplicate_labels", "Labels for an id that already had one.", lambda s: s.totals.duplicate_labels),
+    Spec(COUNTER, "duplicate_labels", "Labels that said nothing new.", lambda s: s.totals.duplicate_labels),
     Spec(
         GAUGE,
         "consumer_lag",

@@ -149,7 +149,11 @@ def segments(reports: Iterable[Report]) -> list[dict[str, Any]]:
     fields: dict[str, dict[Any, Segment]] = {}
     for report in reports:
         target, classes = report.target, report.totals.classes.items()
-        true = [Segment("true_class", name, each.labels, each.misses, each.lately, -1) for name, each in classes]
+        true = [
+            Segment("true_class", name, each.labels, each.misses, each.lately, -1)
+            for name, each in classes
+            if each.labels
+        ]
         for row in report.segments.rows() + true:
             rows, key = fields.setdefault(row.field, {}), row.value if row.order < 0 else row.order
             if other := rows.get(key):  # shards cut their ranges at nearly the same places

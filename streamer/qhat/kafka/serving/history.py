@@ -64,7 +64,7 @@ class History:
         `stored` are the topics that the state has read, which is all that format 1 remembers.
         """
         topics, before = self._topics, self._inputs or stored
-        new, dropped = set(topics.inputs) - set(before), set(before) - set(topics.inputs) - topics.own.keys()
+        new, dropped = set(topics.inputs) - set(before), set(before) - set(topics.inputs) - {*topics.own, topics.sent}
         if new and dropped:
             require(
                 not (existing := self._client.topics(dropped)),
@@ -93,7 +93,7 @@ class History:
     def cursors(self, start: Start) -> dict[str, Cursor]:
         """Where a shard with no state begins: at the group's offsets, and past the commands that it has obeyed."""
         topics, cursors = self._topics, dict[str, Cursor]()
-        found = self._client.topics([*topics.inputs, *topics.own.keys() & {topics.routed}])
+        found = self._client.topics([*topics.read, *topics.own.keys() & {topics.routed}])
         every = (Partition(name, number) for name, topic in found.items() for number in range(topic.partitions))
         mine = [each for each in every if is_read_by(start.shard, topics, each)]
         offsets = self._client.committed(topics.group, mine)

@@ -62,7 +62,9 @@ class Shard(ExitStack):
             return min(int(client.config(name)["max.message.bytes"]) for name in names if name)
 
         self._decoder = Decoder(settings, wait)
-        self._outbox = Outbox(topics, number, settings.get(MappingOptions), room(topics.output, topics.review))
+        self._outbox = Outbox(
+            topics, number, settings.get(MappingOptions), room(topics.output, topics.review, topics.outcomes)
+        )
         self._thresholds = Thresholds(topics.thresholds, number, room(topics.thresholds), self._clock)
         self._pipeline = journal.open(settings.engine())
         calibrate(self._pipeline, settings)
@@ -73,7 +75,7 @@ class Shard(ExitStack):
         mine = partial(routing.is_read_by, number, topics)
         with ExitStack() as stack:
             self._inputs = stack.enter_context(
-                closing(Inputs(client, client.reader(foreign=True), topics.inputs, mine, cursors))
+                closing(Inputs(client, client.reader(foreign=True), topics.read, mine, cursors))
             )
             self._commands = stack.enter_context(
                 closing(Inputs(client, client.reader(), [topics.commands], bool, cursors))
@@ -162,8 +164,9 @@ class Shard(ExitStack):
             if isinstance(each, AlarmChange):
                 log_alarm(each)
             else:
+                verb = "went" if each.applied else "would go"
                 changes = [
-                    f"qhat of {change.model!r} went from {change.before} to {change.after}" for change in each.changes
+                    f"qhat of {change.model!r} {verb} from {change.before} to {change.after}" for change in each.changes
                 ]
                 words = "; ".join(changes + [repr(trouble) for trouble in [commands.trouble(each)] if trouble])
                 log.info("shard %d: command %r: %s", self._number, each.origin, words)

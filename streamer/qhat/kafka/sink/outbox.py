@@ -1,4 +1,4 @@
-"""The answers and dead letters of one transaction."""
+"""The answers, outcomes and dead letters of one transaction."""
 
 import base64
 from typing import Any, Final
@@ -11,7 +11,7 @@ from qhat.reading.decode import encode
 from qhat.settings.options import MappingOptions
 from qhat_core.effects import AlarmChange, Answer, Effects, Reject, Result
 from qhat_core.errors import Reason, Rejected
-from qhat_core.events import Event, Labelling, Prediction, Unreadable
+from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 
 _SANE_LIMIT: Final = (
     512 * 1024
@@ -31,6 +31,8 @@ class Outbox:
     def add(self, effects: Effects) -> None:
         for index in range(len(effects.answers)):
             self._answer(effects.answers[index], effects.answered[index])
+        for record in effects.records:
+            self._outcome(record)
         for notice in effects.notices:
             if isinstance(notice, Reject):
                 self._dead_letter(notice.event, notice.error)
@@ -51,8 +53,14 @@ class Outbox:
             self.oversized.append(Unreadable(event.origin, Cargo(cargo.raw or encode(event.fields)), error))
             return
         self._messages.append(Message(self._output, answer.id.encode(), value, cargo.headers or ()))
-        if self._review and answer.automated is False:
+        if self._review and answer.automated is not None and (not answer.automated or (answer.more or {}).get("audit")):
             self._messages.append(Message(self._review, answer.id.encode(), value, cargo.headers or ()))
+
+    def _outcome(self, record: Fields) -> None:
+        value: bytes = encode(record)
+        if len(value) > self._answer_limit:  # only lists and maps can be so large
+            value = encode({key: None if isinstance(each, list | dict) else each for key, each in record.items()})
+        self._messages.append(Message(self._topics.outcomes or "", record["id"].encode(), value))
 
     def _dead_letter(self, event: Event, error: Rejected) -> None:
         """What could not be used, why, and where it came from."""

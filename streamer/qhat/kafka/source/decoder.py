@@ -84,13 +84,11 @@ class Decoder:
     def _events(self, record: Record) -> list[Event]:
         topic, number = record.partition
         origin: Any = topic, number, record.offset
-        predictions, labels = self._roles[topic]
         try:
             headers = self._headers_to_keep(record) if record.headers else None
             if record.value is None:  # a tombstone, such as follows each delete in a change log
                 return [Skipped(filtered=1)]
-            about = _NOTHING if self._plain else self._about(record)
-            rows = pairs(self._mapper, self._value(record.value), about, predictions, labels)
+            rows = self._rows(record, self._value(record.value))
         except Rejected as error:
             return [Unreadable(origin, Cargo(record.value), error)]
         # Each row of a large message has its own dead letter, which must not repeat all of the message.
@@ -105,6 +103,14 @@ class Decoder:
             except Rejected as error:
                 events.append(Unreadable(origin, Cargo(raw), error))
         return events
+
+    def _rows(self, record: Record, value: Any) -> list[Pair | Rejected]:
+        if (topic := record.partition[0]) not in self._roles:
+            if not isinstance(value, dict):
+                raise Rejected(Reason.MALFORMED, f"a message of {topic} must be one label, as qhat send writes it")
+            return [Pair(None, value, None, value.get("time"))]
+        predictions, labels = self._roles[topic]
+        return pairs(self._mapper, value, _NOTHING if self._plain else self._about(record), predictions, labels)
 
     def _seconds(self, time: Any) -> float | None:
         return None if time is None or time == "" else seconds(time, self._date_order)
