@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 JARS := .cache/kafka/libs
+REGISTRY := .cache/kafka/registry
 HAVE_JAVA := $(shell command -v java >/dev/null && command -v mvn)
 
 COMPILED := PYTHONPATH=$(abspath .cache/compiled)
@@ -10,19 +11,20 @@ COMPILED := PYTHONPATH=$(abspath .cache/compiled)
 demo: .venv/.installed  ## a fixed threshold beside qhat, on a model whose input degrades
 	@$(BIN)/qhat demo
 
-test: lint compiled $(if $(HAVE_JAVA),$(JARS)/.fetched)  ## linters, then every test
+test:  ## linters, then every test
 	$(if $(HAVE_JAVA),,@echo "Java or Maven is missing, so the tests against Kafka cannot run.")
-	$(BIN)/pytest --quiet core
-	$(COMPILED) $(BIN)/pytest tests --numprocesses 3 --dist worksteal
+	$(MAKE) --no-print-directory --jobs 3 compiled lint $(if $(HAVE_JAVA),$(REGISTRY)/.fetched)
+	$(COMPILED) $(BIN)/pytest tests --numprocesses 4 --dist worksteal
 
 compiled: .venv/.dev  ## a compiled copy of both packages, as the install in .venv is interpreted
 	$(BIN)/python deploy/compile.py .cache/compiled
 
-lint: .venv/.dev
+lint: .venv/.dev  ## with the examples in docstrings
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet core
 
 kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, until Ctrl-C
 	@deploy/kafka/start.sh $(JARS) .cache/kafka/data 9092 9093
@@ -30,7 +32,7 @@ kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, u
 simulate: compiled  ## 10,000 seeded faults on Kafka in memory, with every answer checked after each
 	$(COMPILED) $(BIN)/python -m tests.kafka.simulated $(or $(FAULTS),10000) $(or $(SEED),0)
 
-chaos: compiled $(JARS)/.fetched  ## 200 faults under traffic, with every answer checked after each
+chaos: compiled $(JARS)/.fetched  ## 200 faults on three brokers under traffic, with every answer checked after each
 	$(COMPILED) $(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0) --client $(or $(CLIENT),kafka-python)
 
 bench: compiled $(JARS)/.fetched  ## speed beside other tools, each in an environment of its own; BENCH= names another
@@ -52,4 +54,9 @@ $(JARS)/.fetched: deploy/kafka/pom.xml
 	$(if $(HAVE_JAVA),,$(error A local Kafka needs Java 17 or later, and Maven))
 	rm -rf $(JARS)
 	mvn --quiet --batch-mode --file $< dependency:copy-dependencies -DoutputDirectory=$(abspath $(JARS))
+	@touch $@
+
+$(REGISTRY)/.fetched: $(JARS)/.fetched
+	mvn --quiet --batch-mode dependency:copy -DoutputDirectory=$(abspath $(REGISTRY)) \
+	  -Dartifact=io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all
 	@touch $@

@@ -6,7 +6,7 @@ COPY deploy/compile.py /source/deploy/
 COPY docs/runbook.md /source/docs/
 COPY core /source/core
 COPY streamer /source/streamer
-RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[confluent,registry]"
+RUN python -m venv /opt/qhat && /opt/qhat/bin/pip install --no-cache-dir "/source[confluent,msk,registry]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/qhat /opt/qhat

@@ -1,6 +1,7 @@
 import math
 
 from qhat import Monitor
+from qhat.store.index import code
 from qhat_core.events import Labelling, Prediction
 
 
@@ -41,6 +42,6 @@ class Clock:
 def twins():
     """Two ids whose hashes agree in the bits that the indexes keep."""
     seen, count = {}, 0
-    while (first := seen.setdefault(hash(second := str(count)) % 2**31, second)) == second:
+    while (first := seen.setdefault(code(second := f"{count * 2654435761:x}"), second)) == second:
         count += 1
     return first, second

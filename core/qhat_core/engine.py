@@ -76,7 +76,7 @@ class Engine:
             if earlier.model == model.name and earlier.life == model.life:
                 repeated = model.repeat(id, output, fields, earlier)
         if model.batch < 0 or model.undecided:
-            new = not model.totals.predictions and not model.calibrated()
+            new = not model.turn and not model.calibrated()
             if new and model.config.adapts and (other := self.models.predecessor(model)):
                 model.inherit(other)
             self.models.admit(model)
@@ -160,14 +160,15 @@ class Engine:
         row = self.join.find(id)
         if row is None:
             return JoinRow()
-        self._rename(row)
+        self.rename(row)
         if row.time + self.join.max_wait >= self.now:
             return row
         self.join.table_of(row).remove(id, row)  # what is overdue never joins, even if expiry has fallen behind
         self._expire(id, row)
         return self.join.find(id) or JoinRow()
 
-    def _rename(self, row: JoinRow) -> None:
+    def rename(self, row: JoinRow) -> None:
+        """Give the answers of format 1 the present names of their models."""
         for issued in row.answers:
             if issued.tick < 0:
                 issued.model, issued.tick = self._renamed.get(issued.model, issued.model), 0
@@ -270,7 +271,8 @@ class Engine:
         self._expire_due()
         if self.now >= self._next_round:
             self._next_round = (self.now // self._round + 1) * self._round
-            self.models.retire(idle := self.models.idle(self.now - self.config.join.retire_after))
+            began = self._next_round - self._round
+            self.models.retire(idle := self.models.idle(began - self.config.join.retire_after))
             self._effects.changed.extend(idle)
             self.totals.retired = self.models.retired
 
@@ -278,7 +280,7 @@ class Engine:
         while self.now > self.join.deadline and self._effects.expired < self._expiries:
             if (found := self.join.expire_one(self.now)) is not None:
                 self._effects.expired += 1
-                self._rename(found[1])
+                self.rename(found[1])
                 self._expire(found[0], found[1])
 
     def _expire(self, id: str, row: JoinRow) -> None:
@@ -326,6 +328,8 @@ class Engine:
                     "renamed": self._renamed,
                 }
                 saver.put("engine", "", head | {"totals": self.totals})
+                if saver.last_version("engine", "settings", self) is not self:
+                    saver.put("engine", "settings", self.config)
                 saver.put_map("engine", "overdue", {"slots": encode(self._overdue.slots)})
             elif name in self.models.by_name:
                 self.models.by_name[name].save(saver)

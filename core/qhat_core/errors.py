@@ -38,3 +38,7 @@ class SetupError(ValueError):
 def show(value: object) -> str:
     """A user's value for a message: quoted, on one line and short, however large the value."""
     return reprlib.repr(value)
+
+
+def needs_extra(what: str, extra: str) -> str:
+    return f"{what} needs the {extra} extra; in a clone, run: pip install '.[{extra}]'"

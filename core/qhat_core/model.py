@@ -63,6 +63,7 @@ class Model:
         for observer in self.observers:
             observer.news = self.news
         self.totals = next(each for each in self.observers if isinstance(each, ModelTotals))
+        self.turn = 0  # of the next prediction
         self.since = 0  # the first turn answered under the present alpha and calibration
         self.frozen: int | None = None  # the turn at which learning was stopped
         self.last = self.learned_at = 0.0  # when it last predicted, and when it last took a label
@@ -93,7 +94,7 @@ class Model:
         return tuple([optional(fields, key if key in fields else name) for name, key in self._context])
 
     def clock(self) -> int:
-        return self.totals.predictions if self.frozen is None else self.frozen
+        return self.turn if self.frozen is None else self.frozen
 
     def censored(self) -> bool:
         """Whether only the quick labels have come. Feedback would then chase the misses of an unfair sample."""
@@ -135,6 +136,7 @@ class Model:
         served = Served(answer, issued, output, score.size(output, answer.region), signal, top, now)
         for observer in self.observers:
             observer.answered(served)
+        self.turn += 1
         return answer, issued
 
     def foresee(self, id: str, output: bytes, context: Context) -> tuple[Answer, IssuedAnswer]:
@@ -150,7 +152,7 @@ class Model:
         shape: Shape | None = None
         if self._shaped and isinstance(score, ClassScore):
             shape, qhat = shaping.shape(score, output, calibrator, query, qhat)
-        issued = IssuedAnswer(self.name, query.context, output, crc32(output), qhat, self.totals.predictions, 0, shape)
+        issued = IssuedAnswer(self.name, query.context, output, crc32(output), qhat, self.turn, 0, shape)
         issued.life = self.life
         if self.learner is not None:
             issued.fit = self.learner.fit(output, query.context, signal, qhat)
@@ -190,7 +192,7 @@ class Model:
         return self.answer(score, id, output, issued)
 
     def answer(self, score: Score, id: str, output: bytes, issued: IssuedAnswer) -> Answer:
-        more = self._tags if issued.turn >= self.own_from else self.inherited
+        more = self._tags if issued.turn >= self.own_from else self.inherited or self._tags
         return answering.answer(id, self.base, score, output, issued, more)
 
     def changes(self, issued: IssuedAnswer, output: bytes, label: Any) -> bool:
@@ -212,7 +214,7 @@ class Model:
         if isinstance(issued_by, ClassScore) and truth is not None:
             class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window
-            score = present.score(output, truth) if issued_by.name == present.name else math.nan
+            score = present.score(output, truth) if issued_by.name == present.name and issued.turn >= 0 else math.nan
         return Outcome(
             id,
             issued,
@@ -234,12 +236,12 @@ class Model:
         """Learn from an answer's first label."""
         outcome = self._outcome(id, issued, output, label, time, now, None)
         if learning := self.frozen is None and not math.isnan(outcome.score):
-            self.calibrator.learn(outcome, issued.turn, self.totals.predictions, outcome.trial)
+            self.calibrator.learn(outcome, issued.turn, self.turn, outcome.trial)
             if self.learner is not None:
-                self.learner.judged(outcome, self.totals.predictions)
+                self.learner.judged(outcome, self.turn)
             if self.triage is not None:
                 self.triage.learn(outcome)
-            if self.own_from > self.totals.predictions and self.totals.coverage.labels >= 10 * self.config.shortest:
+            if self.own_from > self.turn and self.totals.coverage.labels >= 10 * self.config.shortest:
                 self._disinherit()
         issued.pending, issued.label, issued.number = False, label, self.totals.coverage.labels
         issued.fit = None if issued.fit is None else issued.fit.judged()
@@ -273,17 +275,17 @@ class Model:
     def _disinherit(self) -> None:
         old, self.calibrator = self.calibrator, new_calibrator(self.config, self.config.by)
         self.calibrator.take_over(old, self.clock(), 0)
-        self.own_from = self.totals.predictions
+        self.own_from = self.turn
 
     def _tune(self, examples: list[tuple[bytes, Any]], enough: int) -> None:
         """Once the temperature is fitted the windows start again, so they hold no event that it was fitted on."""
-        if self.scoring.tune(examples, enough, self.totals.predictions):
+        if self.scoring.tune(examples, enough, self.turn):
             self._restart(self.config, "score")
 
     def _restart(self, config: ModelConfig, changed: str) -> Calibrator:
         """Begin with an empty calibrator and learner, and give the old calibrator."""
         old, self.calibrator = self.calibrator, new_calibrator(config, config.by)
-        self.config, self.level, self.since = config, Level(config.alpha), self.totals.predictions
+        self.config, self.level, self.since = config, Level(config.alpha), self.turn
         self.learner = self._new_learner(self.since)
         for observer in self.observers:
             observer.restart(config, self.scoring.score, changed)
@@ -293,7 +295,7 @@ class Model:
         """Fill the windows from a calibration set, for which no answers are issued."""
         self.seeded = True
         self.checkpoints.hasten()
-        if self.own_from > self.totals.predictions:
+        if self.own_from > self.turn:
             self._disinherit()
         if self.scoring.is_tuning():
             step = max(2, len(examples) // temperature.LABELS)  # evenly through the set, which may be sorted
@@ -321,7 +323,7 @@ class Model:
     def recalibrate(self, recent: int, examples: list[Example]) -> None:
         """Start the windows and the reference period again: empty, from the `recent` newest labels, or from a set."""
         old, self.seeded, self.commanded = self._restart(self.config, "all"), False, True
-        self.own_from = min(self.own_from, self.totals.predictions)
+        self.own_from = min(self.own_from, self.turn)
         first = min(sorted(old.turns())[-recent:], default=self.since) if recent and not examples else self.since
         self.calibrator.take_over(old, self.clock(), first)
         triage, self.triage = self.triage, self._new_triage()
@@ -351,7 +353,7 @@ class Model:
         self.triage = self._new_triage()
         self._load_calibration(stored, True)
         self.seeded, self.commanded, self.inherited, own_from = origin
-        self.own_from = own_from if own_from == limits.ENDLESS else min(self.own_from, self.totals.predictions)
+        self.own_from = own_from if own_from == limits.ENDLESS else min(self.own_from, self.turn)
 
     def _save_calibration(self, saver: Saver) -> None:
         self.calibrator.save(saver, "")
@@ -370,13 +372,14 @@ class Model:
     def freeze(self, frozen: bool) -> None:
         """While frozen, labels are judged and counted, but the threshold neither learns nor ages."""
         if frozen != (self.frozen is not None):
-            self.frozen = self.totals.predictions if frozen else None
+            self.frozen = self.turn if frozen else None
 
     def successor(self, inferred: str) -> "Model":
         """The same model under another score. Totals and pending predictions carry over, and the window is empty."""
         scoring = Scoring(self.config, inferred, self.scoring.classes)
-        scoring.follow(self.scoring.recipes, self.totals.predictions)
+        scoring.follow(self.scoring.recipes, self.turn)
         model = Model(self.identity, self.config, scoring)
+        model.turn = self.turn
         model._load_observers({each.name: _dump(each) for each in self.observers}, "all")
         model.last, model.frozen, model.configured_alpha = self.last, self.frozen, self.configured_alpha
         model.life = self.life
@@ -394,7 +397,7 @@ class Model:
 
     def save(self, saver: Saver) -> None:
         alphas = {"alpha": self.config.alpha, "configured_alpha": self.configured_alpha, "by": self.config.by}
-        turns = {"predictions": self.totals.predictions, "since": self.since, "frozen": self.frozen, "last": self.last}
+        turns = {"predictions": self.turn, "since": self.since, "frozen": self.frozen, "last": self.last}
         flags = {"seeded": self.seeded, "commanded": self.commanded, "undecided": self.undecided}
         origin = {
             "inherited": self.inherited,
@@ -424,6 +427,7 @@ def load_model(stored: Stored, configured: ModelConfig) -> Model:
     scoring, same_score = load_scoring(stored, config, head["predictions"])
     model, same_alpha = Model(Identity(*head["identity"]), config, scoring), head["alpha"] == config.alpha
     model.configured_alpha, model.frozen, model.last = configured.alpha, head["frozen"], head["last"] or 0.0
+    model.turn = head["predictions"]
     model.since = head["since"] if head["by"] == config.by else head["predictions"]
     model.seeded, model.undecided, model.commanded = head["seeded"], head["undecided"], head["commanded"] and same_score
     parts = {name: stored.get_map("observer", name) for name in OBSERVERS}

@@ -22,6 +22,11 @@ class Recipe(NamedTuple):
     name: str
     settings: dict[str, Any]
     first: int  # the turn from which a model has used it
+    classes: list[str] | None = None  # for the answers of another shard, if that numbered them otherwise
+
+
+def _recipe(score: Score, first: int, classes: list[str] | None = None) -> Recipe:
+    return Recipe(score.name, {key: getattr(score.config, key) for key in score.settings}, first, classes)
 
 
 def infer(fields: Fields, config: ModelConfig) -> str:
@@ -52,7 +57,7 @@ class Scoring:
             )
         self.tuning = (tuning or Tuning()) if config.fit_temperature and issubclass(kind, ClassScore) else None
         self.score = self._build(kind)
-        self.recipes = [self._recipe(0)]  # every score that has answered, the present one last
+        self.recipes = [_recipe(self.score, 0)]  # every score that has answered, the present one last
         self.first = 0  # the turn from which that one has
         self.default_label = self._default_label()
         self._former: dict[int, Score] = {}
@@ -61,9 +66,6 @@ class Scoring:
     def _build(self, kind: type[Score]) -> Score:
         fitted = self.tuning.fitted if self.tuning else None
         return kind(replace(self._config, temperature=fitted) if fitted else self._config, self.classes)
-
-    def _recipe(self, first: int) -> Recipe:
-        return Recipe(self.score.name, {key: getattr(self.score.config, key) for key in self.score.settings}, first)
 
     def _default_label(self) -> Any:
         label = self._config.default_label
@@ -78,8 +80,8 @@ class Scoring:
 
     def follow(self, recipes: list[Recipe], turn: int) -> bool:
         """Take over from earlier scores at a turn, and say whether the last of them was this one."""
-        same = self._recipe(recipes[-1].first) == recipes[-1]
-        self.recipes = recipes if same else [*recipes, self._recipe(turn)]
+        same = _recipe(self.score, recipes[-1].first) == recipes[-1]
+        self.recipes = recipes if same else [*recipes, _recipe(self.score, turn)]
         self.first = self.recipes[-1].first
         return same
 
@@ -89,8 +91,21 @@ class Scoring:
             return self.score
         recipe = [each for each in self.recipes if each.first <= turn].pop()
         if recipe.first not in self._former:
-            self._former[recipe.first] = SCORES[recipe.name](replace(self._config, **recipe.settings), self.classes)
+            classes = self.classes if recipe.classes is None else Classes(recipe.classes)
+            classes.extend(self._config.classes)
+            self._former[recipe.first] = SCORES[recipe.name](replace(self._config, **recipe.settings), classes)
         return self._former[recipe.first]
+
+    def admit(self, score: Score) -> int | None:
+        """Prepare to judge the answers of another shard's score. Give a turn for them, unless it is the present one."""
+        ours, theirs = self.classes.names, score.classes.names
+        alike = ours[: len(theirs)] == theirs[: len(ours)]
+        self.classes.extend(theirs)
+        recipe = _recipe(score, min(self.recipes[0].first, 0) - 1, None if alike else theirs[:])
+        if alike and recipe[:2] == self.recipes[-1][:2]:
+            return None
+        self.recipes = [recipe, *self.recipes]
+        return recipe.first
 
     def read(self, id: str, fields: Fields) -> bytes:
         """An event's output, which may bring new classes. Raises `Rejected`, and then has changed nothing."""
@@ -125,7 +140,7 @@ class Scoring:
             return False
         self.tuning.fit()
         self.score = self._build(type(self.score))
-        self.recipes, self.first = [*self.recipes, self._recipe(turn)], turn
+        self.recipes, self.first = [*self.recipes, _recipe(self.score, turn)], turn
         return True
 
     def save(self, saver: Saver) -> None:

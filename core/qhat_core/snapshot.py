@@ -48,7 +48,7 @@ def take(model: Model) -> bytes:
                 part.save(saver, brief=True)
 
     thresholds = {level.alpha: model.thresholds(level) for level in (*model.levels.values(), model.level)}
-    turn = model.totals.predictions
+    turn = model.turn
     return bundled(
         (model.identity, model.config, thresholds, turn, model.inherited if turn < model.own_from else None), save
     )

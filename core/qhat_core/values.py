@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from decimal import Decimal
 from typing import Any, Final
 from uuid import UUID
@@ -70,7 +71,9 @@ def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
     if type(value) is not float:
         value = _native(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            raise Rejected(reason, f"{what} must be a number, not {show(value)}")
+            coded = isinstance(value, str) and re.fullmatch("[A-Za-z0-9+/]{2,30}={1,2}", value)
+            advice = "; if that is a decimal in Base64, map it as decimal(PATH, `SCALE`)" if coded else ""
+            raise Rejected(reason, f"{what} must be a number, not {show(value)}{advice}")
         value = math.inf if isinstance(value, int) and value.bit_length() > 1000 else float(value)
     real: float = value
     if not abs(real) <= limits.MAGNITUDE:

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs one Apache Kafka broker in the foreground, on loopback, for trials and tests.
 # Usage: start.sh JARS DATA PORT CONTROLLER_PORT [SETTING=VALUE]...
+# HEAP is its memory, PLUGINS a further class path, and CLUSTER the id that several brokers share.
 set -euo pipefail
 jars=$1 data=$2 port=$3 controller=$4
 shift 4
@@ -20,10 +21,11 @@ printf '%s\n' \
   transaction.state.log.min.isr=1 \
   log.cleaner.dedupe.buffer.size=16777216 \
   "$@" > "$data/server.properties"
-java=(java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$jars/*")
+java=(java "-Xmx${HEAP:-1g}" -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.defaultLogLevel=warn 
+  -cp "$jars/*${PLUGINS:+:$PLUGINS}")
 if [ ! -f "$data/logs/meta.properties" ]; then
   "${java[@]}" kafka.tools.StorageTool format --config "$data/server.properties" \
-    --cluster-id "$(head -c 16 /dev/urandom | base64 | tr '+/' 'ab' | tr -d =)" > /dev/null
+    --cluster-id "${CLUSTER:-$(head -c 16 /dev/urandom | base64 | tr '+/' 'ab' | tr -d =)}" > /dev/null
 fi
 echo "Kafka is starting on 127.0.0.1:$port"
 exec "${java[@]}" kafka.Kafka "$data/server.properties"

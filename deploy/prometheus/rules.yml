@@ -43,6 +43,15 @@ groups:
         expr: max_over_time(model:qhat_alpha:max[1d])
         labels: {window: slow}
 
+      # A threshold that rests on m earlier labels has a sampling error of its own, which multiplies the variance of
+      # n later ones by 1 + n / m. That matters for a new model whose labels come in batches.
+      - record: window:qhat_labels:weighted
+        expr: |
+          window:qhat_labels:increase * (1 + window:qhat_labels:increase / clamp_min(
+            sum without (shard) (shard:qhat_labels_total:max) - ignoring (window) group_right window:qhat_labels:increase,
+            1000
+          ))
+
       # Misses must exceed 1.1 alpha, a practical tolerance, by more than sampling error. The error is Bernstein's
       # bound, sqrt(2 L n a (1 - a)) + 2 L / 3 with L = 14: chance passes it in under one look in a million, at any n.
       # A long window does not hold the page once 1,000 fresh labels are within the tolerance.
@@ -53,7 +62,7 @@ groups:
             and
             window:qhat_misses:increase
               > 1.1 * window:qhat_alpha:max * window:qhat_labels:increase
-              + sqrt(28 * window:qhat_labels:increase * window:qhat_alpha:max * (1 - window:qhat_alpha:max))
+              + sqrt(28 * window:qhat_labels:weighted * window:qhat_alpha:max * (1 - window:qhat_alpha:max))
               + 28 / 3
           )
           unless ignoring (window) (

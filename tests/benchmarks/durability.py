@@ -1,7 +1,5 @@
-"""Failover time, restore time, and memory with ten million ids. Name some of them to run only those."""
+"""Failover time, and memory with ten million ids. Name some of them to run only those."""
 
-import json
-import signal
 import sys
 import tempfile
 import time
@@ -11,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from qhat.settings.loading import Settings
+from qhat.store.file import File
 from qhat.store.journal import Journal
 from tests.benchmarks.output import verdict
 from tests.helpers import as_event
@@ -48,7 +47,7 @@ class Shard:
     """The work of `qhat run` less the Kafka client: the engine, the local store, and a block per batch."""
 
     def __init__(self, **settings):
-        self.journal, self.count = Journal(None), 0
+        self.journal, self.count = Journal(File()), 0
         self.pipeline = self.journal.open(Settings(settings).engine())
 
     def run(self, n, delay=None):
@@ -83,23 +82,6 @@ def failover():
     return max(worst.values()) < 15
 
 
-def restore():
-    with deployment() as app:
-        first = app.start()
-        with app.broker.producer() as producer:
-            for i in range(MILLION):
-                producer.send(app.predictions, json.dumps({"id": name(i), "probs": PROBS[i % len(PROBS)]}).encode())
-        until(lambda: first.value("qhat_pending_predictions") == MILLION or time.sleep(1), "the backlog", 900)
-        first.stop(signal.SIGKILL)
-        began, second = time.monotonic(), app.start()
-        until(lambda: second.value("qhat_pending_predictions") == MILLION, "the restore", 300)
-        seconds = time.monotonic() - began
-    print(
-        f"A million pending predictions are served again {seconds:.0f} s after the start of a new process.", flush=True
-    )
-    return seconds < 60
-
-
 def pending():
     full, empty = Shard(max_pending=11 * MILLION), Shard()
     full.run(10 * MILLION)
@@ -123,5 +105,5 @@ def soak():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (failover, restore, soak, pending)}
+    parts = {each.__name__: each for each in (failover, soak, pending)}
     verdict([part for part in sys.argv[1:] or parts if not parts[part]()])

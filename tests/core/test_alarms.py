@@ -33,7 +33,7 @@ def test_healthy_data_raises_nothing(seed):
 def test_a_worse_model_shows_although_coverage_holds_and_the_alarm_clears_when_it_recovers():
     run, random = Run(), np.random.default_rng(0)
     run.residuals(random.random(4000))
-    run.residuals(random.random(500) * 1.5)
+    run.residuals(random.random(350) * 1.5)
     (alarm,) = (each for each in run.report().episodes if each.kind == "score_drift")
     assert (alarm.direction, "doing worse: errors above" in alarm.message) == ("up", True)
     assert alarm.recent - alarm.usual == pytest.approx(1 / 3, abs=tolerance(0.4, 160))

@@ -34,7 +34,7 @@ class Running:
 @every_method
 def test_recalibrating_from_recent_labels_or_from_now(method):
     running = Running(method=method, window=200).teach([1] * 400 + [*range(101, 120)])
-    assert running.command("recalibrate", recent=19).qhat() == 118
+    assert running.command("recalibrate", recent=19, force=True).qhat() == 118
     assert running.command("recalibrate").qhat() is None
     assert running.teach(range(1, 20)).qhat() == 18
 
@@ -55,7 +55,7 @@ def test_recalibrating_clears_the_alarms_and_renews_the_reference():
     random = np.random.default_rng(0)
     running = Running(method="fixed").teach(random.random(1100).tolist()).teach((5 * random.random(600)).tolist())
     assert running.stored.reports()["default"].alarms["score_drift"].active
-    running.command("recalibrate", recent=600).teach((5 * random.random(1000)).tolist())
+    running.command("recalibrate", recent=600, force=True).teach((5 * random.random(1000)).tolist())
     assert {
         (alarm.active, alarm.count)
         for kind, alarm in running.stored.reports()["default"].alarms.items()

@@ -107,15 +107,13 @@ def test_each_model_has_its_own_calibration_and_settings():
     assert (monitor.report("A").threshold, monitor.report("B").threshold) == (18, 110)
 
 
-@pytest.mark.parametrize(("first", "rejected", "duplicates"), [("n/a", {"bad_label": 1}, 1), (7, {}, 2)])
-def test_the_first_usable_early_label_stands(first, rejected, duplicates):
+@pytest.mark.parametrize(("last", "rejected", "standing"), [("n/a", {"bad_label": 1}, 6), (7, {}, 7)])
+def test_the_latest_usable_early_label_stands(last, rejected, standing):
     monitor = rolling(alpha=0.5)
-    for label in (first, 5, 6):
+    for label in (5, 6, last):
         monitor.learn_one("a", label)
     monitor.predict_one("a", prediction=0)
-    totals = monitor.totals
-    assert (totals.rejected, totals.duplicate_labels, totals.early_labels) == (rejected, duplicates, 0)
-    assert monitor.report().threshold == (5 if rejected else 7)
+    assert (monitor.totals.rejected, monitor.totals.early_labels, monitor.report().threshold) == (rejected, 0, standing)
 
 
 def test_the_labels_that_wait_under_one_id_are_bounded():

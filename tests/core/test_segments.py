@@ -83,12 +83,12 @@ def test_neither_a_recalibration_nor_a_restart_clears_a_broken_segment():
 def test_one_of_thousands_is_found_and_no_other():
     stream = Stream(cities=2000, method="rolling").feed(100_000)
     assert stream.monitor.report().alarms["segment_drop"].count == 0
-    monitor = stream.monitor
+    monitor, named = stream.monitor, set()
     for id in range(-80, 0):
         monitor.predict_one(id, prediction=50, group=1200, device="tv")
         monitor.learn_one(id, 70)
-        stream.feed(100)
-    assert stream.named() == [{"group": "1200"}]
+        named.update(each for where in stream.feed(100).named() for each in where.items())
+    assert named == {("group", "1200")}
 
 
 def test_memory_is_bounded_and_the_frequent_stay():

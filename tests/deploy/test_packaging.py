@@ -19,6 +19,10 @@ VALUES = {
     "image": {"repository": "qhat"},
     "secret": "kafka-login",
     "files": "calibration",
+    "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "arn:role"}},
+    "podAnnotations": {"team": 7},
+    "env": [{"name": "AWS_REGION", "value": "eu-west-1"}],
+    "storeVolume": {"persistentVolumeClaim": {"claimName": "store"}},
     "prometheusRule": {"labels": {"release": "monitoring"}},
     "settings": {
         "bootstrap": "kafka:9092",
@@ -68,8 +72,15 @@ def test_the_chart_fits_the_kubernetes_schemas_and_carries_the_rules(tmp_path):
     run(program("helm"), "lint", CHART, "--values", tmp_path / "values.yaml")
     rendered = run(program("helm"), "template", "shop", CHART, "--values", tmp_path / "values.yaml")
     objects = {each["kind"]: each for each in yaml.safe_load_all(rendered)}
-    for kind in ("ConfigMap", "Deployment", "Service"):
+    for kind in ("ConfigMap", "Deployment", "Service", "ServiceAccount"):
         kubernetes_validate.validate(objects[kind], kubernetes_validate.utils.latest_version(), strict=True)
+    pod, account = objects["Deployment"]["spec"]["template"], objects["ServiceAccount"]["metadata"]
+    assert (pod["spec"]["serviceAccountName"], account["annotations"]) == (
+        "shop-qhat",
+        VALUES["serviceAccount"]["annotations"],
+    )
+    assert (pod["metadata"]["annotations"]["team"], pod["spec"]["containers"][0]["env"]) == ("7", VALUES["env"])
+    assert {"name": "store", **VALUES["storeVolume"]} in pod["spec"]["volumes"]
     in_cluster = RULES.read_text().replace("127.0.0.1:9464/runbook", "shop-qhat.default.svc:9464/runbook")
     assert objects["PrometheusRule"]["spec"] == yaml.safe_load(in_cluster)
     linked = run(

@@ -91,9 +91,9 @@ def test_a_trifling_shortfall_at_ten_thousand_labels_a_second_is_silent(tmp_path
 
 
 def test_a_healthy_month_is_silent_at_both_rates(tmp_path):
-    steps = 30 * 720
-    series = [*traffic("fast", 1200, [0.1] * steps + [0.5] * 9), *traffic("slow", 2, [0.1] * steps)]
-    paged(tmp_path, series, "2m", {"30d": [], "43216m": ["fast"]})
+    steps = 30 * 288
+    series = [*traffic("fast", 3000, [0.1] * steps + [0.5] * 4), *traffic("slow", 5, [0.1] * steps)]
+    paged(tmp_path, series, "5m", {"30d": [], "43215m": ["fast"]})
 
 
 def test_misses_that_corrections_take_back_page_nobody(tmp_path):

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.conftest import require
-from tests.kafka.services import JARS, Broker, Deployment
+from tests.kafka.services import JARS, Broker, Brokers, Deployment
 
 
 def need_kafka():
@@ -38,6 +38,14 @@ def own_broker(tmp_path):
     broker = Broker(tmp_path)
     yield broker
     broker.stop()
+
+
+@pytest.fixture
+def three_brokers(tmp_path):
+    need_kafka()
+    brokers = Brokers(tmp_path)
+    yield brokers
+    brokers.stop()
 
 
 @pytest.fixture(params=["kafka-python", "confluent-kafka"])

@@ -7,6 +7,7 @@ can strike.
 import itertools
 import uuid
 from bisect import bisect_left
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from zlib import crc32
@@ -57,9 +58,8 @@ class Cluster:
         self.topics, self.configs, self.logs = {}, {}, {}
         self.epochs, self.enlisted = {}, {}  # by transactional id: the newest writer, and the logs of its transaction
         self.offsets = {}  # by group
-        self.members, self.shares = {}, {}  # of the one group that has members: links, and their partitions, by id
+        self.groups = defaultdict(Group)
         self.drops_markers = False  # for the next commit, as a stopping broker can
-        self._ids = itertools.count()
 
     def log(self, partition):
         if partition not in self.logs:
@@ -86,15 +86,20 @@ class Cluster:
         logs = (log for partition, log in self.logs.items() if partition.topic == topic)
         return [message for log in logs for _, _, message, run in log.records if run.committed]
 
+
+class Group:
+    def __init__(self):
+        self.members, self.shares = {}, {}  # links, and their partitions, by id
+        self._ids = itertools.count()
+
     def join(self, link):
         self.members[id := f"member-{next(self._ids)}"] = link
         return id
 
-    def rebalance(self, topic):
+    def rebalance(self, count):
         """Members that have fallen silent leave, and the rest keep as many of their partitions as is fair."""
         self.members = {id: link for id, link in self.members.items() if link.silence() < SESSION_MS / 1000}
         if self.shares.keys() != self.members.keys():
-            count = self.topics[topic].partitions
             fair = -(-count // max(1, len(self.members)))
             self.shares = {id: self.shares.get(id, [])[:fair] for id in self.members}
             for number in sorted(set(range(count)).difference(*self.shares.values())) if self.members else ():
@@ -125,11 +130,11 @@ class MemoryClient:
         with self._link.call("topics"):
             return {name: self._cluster.topics[name] for name in names if name in self._cluster.topics}
 
-    def create(self, name, partitions, config):
+    def create(self, name, partitions, config, replicas=None):
         with self._link.call("create"):
             if name not in (cluster := self._cluster).topics:
                 cluster.topics[name], cluster.configs[name] = (
-                    Topic(str(uuid.uuid4()), partitions or 1),
+                    Topic(str(uuid.uuid4()), partitions or 1, replicas or 1),
                     DEFAULTS | config,
                 )
                 cluster.logs |= {Partition(name, number): Log() for number in range(partitions or 1)}
@@ -152,13 +157,15 @@ class MemoryClient:
         with self._link.call("committed"):
             return {each: offset for each, offset in self._cluster.offsets.get(group, {}).items() if each in partitions}
 
-    def assignment(self, group, member):
+    def members(self, group):
         with self._link.call("assignment"):
-            return set(self._cluster.shares.get(member, ()))
+            found = self._cluster.groups[group]
+            alive = [id for id, link in found.members.items() if link.silence() < SESSION_MS / 1000]
+            return {id: set(found.shares.get(id, ())) for id in alive}
 
     def member(self, group, topic):
         with self._link.call("member"):
-            return MemoryMember(self._link, topic)
+            return MemoryMember(self._link, self._cluster.groups[group], self._cluster.topics[topic].partitions)
 
     def reader(self, foreign=False):
         with self._link.call("reader"):
@@ -173,24 +180,24 @@ class MemoryClient:
 
 
 class MemoryMember:
-    def __init__(self, link, topic):
-        self._link, self._cluster, self._topic, self._id = link, link.cluster, topic, ""
+    def __init__(self, link, group, partitions):
+        self._link, self._group, self._partitions, self._id = link, group, partitions, ""
 
     def poll(self, timeout):
         self._link.clock.sleep(timeout)
         with self._link.call("heartbeat"):
-            self._cluster.rebalance(self._topic)
-            if self._id not in self._cluster.members:
-                self._id = self._cluster.join(self._link)
+            self._group.rebalance(self._partitions)
+            if self._id not in self._group.members:
+                self._id = self._group.join(self._link)
                 return None
-            return set(self._cluster.shares[self._id])
+            return set(self._group.shares[self._id])
 
     def id(self):
         return self._id
 
     def close(self):
         if not self._link.silence():
-            self._cluster.members.pop(self._id, None)
+            self._group.members.pop(self._id, None)
 
 
 class MemoryReader:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
+from kafka.errors import KafkaError
 
 from tests.streamer.test_web import get, samples
 
@@ -46,13 +48,15 @@ def listening(port):
 
 
 class Broker:
-    def __init__(self, folder, *settings, ports=None):
-        self.folder, self.settings = folder, settings
+    replicas = 1
+
+    def __init__(self, folder, *settings, ports=None, environment=(), wait=True):
+        self.folder, self.settings, self.environment = folder, settings, os.environ | dict(environment)
         self.port, self.controller = ports or (free_port(), free_port())
         self.address = f"127.0.0.1:{self.port}"
-        self.start()
+        self.start(wait)
 
-    def start(self):
+    def start(self, wait=True):
         command = [
             ROOT / "deploy/kafka/start.sh",
             JARS,
@@ -62,7 +66,11 @@ class Broker:
             *self.settings,
         ]
         with open(self.folder / "broker.log", "a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
+        if wait:
+            self.ready()
+
+    def ready(self):
         until(lambda: listening(self.port) or self.process.poll() is not None, "Kafka")
         assert self.process.poll() is None, (self.folder / "broker.log").read_text()
         with self.admin() as admin:
@@ -72,12 +80,13 @@ class Broker:
         self.process.send_signal(how)
         self.process.wait()
 
-    def admin(self):
-        return KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=60_000)
+    def admin(self, **options):
+        return KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=60_000, **options)
 
     def create(self, name, partitions=1, **configs):
         with self.admin() as admin:
-            admin.create_topics({name: {"num_partitions": partitions, "configs": configs}}, wait_for_metadata=True)
+            layout = {"num_partitions": partitions, "replication_factor": self.replicas, "configs": configs}
+            admin.create_topics({name: layout}, wait_for_metadata=True)
 
     def delete(self, topic):
         with self.admin() as admin:
@@ -125,6 +134,53 @@ class Broker:
         return [json.loads(record.value) for record in self.records(topic)]
 
 
+class Brokers(Broker):
+    """Three that are also the controllers. As brokers do by default, they give a new topic one replica."""
+
+    replicas = 3
+
+    def __init__(self, folder, *settings):
+        ports, self.nodes = [(free_port(), free_port()) for _ in range(3)], []
+        shared = [
+            "controller.quorum.voters=" + ",".join(f"{id}@127.0.0.1:{each[1]}" for id, each in enumerate(ports)),
+            *(f"{topic}.replication.factor=3" for topic in ("offsets.topic", "transaction.state.log")),
+            *(f"{topic}.num.partitions=3" for topic in ("offsets.topic", "transaction.state.log")),
+            "min.insync.replicas=2",
+            "transaction.state.log.min.isr=2",
+            "leader.imbalance.check.interval.seconds=10",
+        ]
+        environment = {"HEAP": "384m", "CLUSTER": "q" * 21 + "A"}
+        for id, each in enumerate(ports):
+            (own := folder / f"broker-{id}").mkdir()
+            self.nodes.append(
+                Broker(own, f"node.id={id}", *shared, *settings, ports=each, environment=environment, wait=False)
+            )
+        self.address = ",".join(node.address for node in self.nodes)
+        self.ready()
+
+    def ready(self):
+        """Every replica has caught up."""
+        for node in self.nodes:
+            node.ready()
+
+        def whole():
+            with suppress(KafkaError):
+                partitions = [each for topic in admin.describe_topics() for each in topic["partitions"]]
+                in_sync = all(len(each["isr_nodes"]) == len(each["replica_nodes"]) for each in partitions)
+                return in_sync and len(admin.describe_cluster()["brokers"]) == 3
+
+        with self.admin() as admin:
+            until(whole, "the replicas", 120)
+
+    def leader(self, topic):
+        with self.admin() as admin:
+            return self.nodes[random.choice(admin.describe_topics([topic])[0]["partitions"])["leader_id"]]
+
+    def stop(self, how=signal.SIGKILL):
+        for node in self.nodes:
+            node.stop(how)
+
+
 class Process:
     """One `qhat run`."""
 
@@ -167,8 +223,8 @@ class Process:
         with open(f"/proc/{self.process.pid}/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
-    def reach(self, name, value, **labels):
-        until(lambda: self.value(name, **labels) >= value, lambda: f"{name} to reach {value}\n{self.log}")
+    def reach(self, name, value, seconds=60, **labels):
+        until(lambda: self.value(name, **labels) >= value, lambda: f"{name} to reach {value}\n{self.log}", seconds)
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

@@ -8,24 +8,31 @@ import itertools
 import json
 import logging
 import random
+import re
 import sys
+import tempfile
 import threading
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import msgspec
 from greenlet import getcurrent, greenlet
 
+from qhat import SetupError
 from qhat.kafka.clients.clock import Clock
 from qhat.kafka.clients.interface import BrokerError
 from qhat.kafka.clients.messages import Message, Partition
 from qhat.kafka.commands import COMMAND, RESULT, Order
+from qhat.kafka.serving.history import stored_layout
 from qhat.kafka.serving.service import Service
+from qhat.kafka.serving.startup import prepare
 from qhat.kafka.serving.worker import Process
 from qhat.kafka.topics import Topics
 from qhat.settings.loading import Settings
 from qhat.settings.options import TopicOptions
+from qhat.store import journal
 from qhat.web.board import Board
 from tests.kafka.audit import check_outcomes
 from tests.kafka.memory import Cluster, Link, MemoryClient
@@ -86,8 +93,19 @@ class Machine(Link, Clock):
         self.storm, self.clock, self.board, self.stop = storm, self, Board(), threading.Event()
         self.dead, self.silent_since, self.frozen_until, self.threads = False, 0.0, 0.0, 0
         self.monotonic = self.time = storm.time.monotonic
-        process = Process(storm.settings, storm.topics, self.board, lambda: MemoryClient(self), self)
-        self.start("main", Service(process, self.stop).run)
+        topics = Topics(storm.settings.get(TopicOptions), storm.shards)
+        self.shards, process = (
+            storm.shards,
+            Process(storm.settings, topics, self.board, lambda: MemoryClient(self), self),
+        )
+        self.start("main", lambda: self._run(process))
+
+    def _run(self, process):
+        try:
+            prepare(process, self.stop)
+            Service(process, self.stop).run()
+        except SetupError as error:
+            assert re.search("could not|no longer for", str(error))  # noqa: PT017 (its supervisor starts it again)
 
     def start(self, name, work):
         def run():
@@ -137,18 +155,26 @@ class Machine(Link, Clock):
 
 
 class Storm:
-    def __init__(self, seed):
+    def __init__(self, seed, folder):
         self.random, self.time = random.Random(seed), Time()
         self.cluster, self.shards = Cluster(self.time), self.random.choice([1, 1, 2, 3])
         self.settings = Settings(
-            {"predictions": "p", "labels": "l", "output": "o", "outcomes": "u", "window": 50, "max_settled": 30}
+            {
+                "predictions": "p",
+                "labels": "l",
+                "output": "o",
+                "outcomes": "u",
+                "window": 50,
+                "max_settled": 30,
+                "state_dir": folder,
+            }
         )
         self.topics = Topics(self.settings.get(TopicOptions), self.shards)
         self.armed, self.struck, self.down_until = [], Counter(), 0.0
         self.truth, self.unlabelled, self.garbage, self.commands = {}, [], 0, 0
-        self.labels = {}
+        self.labels, self.results = {}, []
         self.machines, self.wanted = [], self.random.randint(1, 3)
-        client = MemoryClient(Link(self.cluster))
+        client = self.client = MemoryClient(Link(self.cluster))
         client.create("p", 2, {})
         client.create("l", 3, {})
         self.topics.prepare(client)
@@ -160,7 +186,7 @@ class Storm:
         self.struck[name, (fault := self.armed.pop(0)[2])] += 1
         return fault
 
-    def send(self):
+    def send(self, commands):
         """Each label is for any earlier prediction, so many wait across a fault."""
         for _ in range(self.random.randint(1, 6)):
             self.truth[id := str(len(self.truth))] = self.random.gauss(0, 1)
@@ -174,8 +200,9 @@ class Storm:
         if self.random.random() < 0.1:
             self.garbage += 1
             self._produce("p", "garbage")
-        if self.random.random() < 0.1:
+        if self.random.random() < 0.1 and commands:
             self.commands += 1
+            self.results += [(self.commands, shard) for shard in range(self.shards)]
             order = Order(str(self.commands), self.random.choice(["recalibrate", "undo"]), "default", recent=20)
             self.cluster.append(Message(self.topics.commands, COMMAND, msgspec.json.encode(order)))
 
@@ -191,19 +218,31 @@ class Storm:
     def strike(self):
         calls = [self.random.choice(SERVING), *self.random.choices(CALLS, k=self.random.randrange(3))]
         self.armed = [(call, self.random.choice(["before", "after"]), self.random.choice(FAULTS)) for call in calls]
+        if changing := self.random.random() < 0.1:
+            self.send(commands=False)
+            self.step(self.random.random() / 5)
+            self.shards = self.random.choice([each for each in (1, 2, 3) if each != self.shards])
+            for machine in self.machines:
+                machine.stop.set()
         for second in range(20):
             if self.armed or second < 2:
-                self.send()
+                self.send(commands=not changing)
                 self.step(0.7)
         self.armed = []
         self.audit()
         if self.random.random() < 0.2:
+            self.topics.use(stored_layout(self.client, self.topics))
             for shard in range(self.shards):
                 self.cluster.log(Partition(self.topics.state, shard)).compact()
 
     def totals(self):
         """None unless each shard is shown by exactly one process."""
-        views = [item for each in self.machines if not each.silence() for item in each.board.shards().items()]
+        views = [
+            item
+            for each in self.machines
+            if not each.silence() and each.shards == self.shards
+            for item in each.board.shards().items()
+        ]
         if sorted(number for number, _ in views) != list(range(self.shards)):
             return None
         found = Counter()
@@ -235,7 +274,7 @@ class Storm:
 
         for _ in range(400):
             self.step(0.3)
-            if (totals := self.totals()) and totals >= expected and len(results()) >= self.commands * self.shards:
+            if (totals := self.totals()) and totals >= expected and len(results()) >= len(self.results):
                 break
         answers = [json.loads(each.value) for each in self.cluster.committed_messages("o")]
         assert sorted(answer["id"] for answer in answers) == sorted(self.truth)
@@ -243,9 +282,7 @@ class Storm:
             (each["interval"], self.truth[each["id"]]) for each in answers if each["id"] in labelled and each["qhat"]
         )
         assert totals == expected + Counter(misses=sum(not low <= truth <= high for (low, high), truth in judged))
-        assert sorted((int(each["id"]), each["shard"]) for each in results()) == list(
-            itertools.product(range(1, self.commands + 1), range(self.shards))
-        )
+        assert sorted((int(each["id"]), each["shard"]) for each in results()) == self.results
         assert len(self.cluster.committed_messages(self.topics.dead_letters)) == self.garbage
         check_outcomes([json.loads(each.value) for each in self.cluster.committed_messages("u")], self.labels)
 
@@ -256,8 +293,13 @@ class Storm:
 
 
 def episode(seed):
-    """How often each fault struck each call."""
-    storm = Storm(seed)
+    """How often each fault struck each call. With an odd seed, all but a few rows are in the local store."""
+    small = {"MEMORY": 3000, "_OFTEN": 0.5, "_TAIL": 0} if seed % 2 else {"MEMORY": journal.MEMORY}
+    with tempfile.TemporaryDirectory() as folder, patch.multiple(journal, **small):
+        return _episode(Storm(seed, folder), seed)
+
+
+def _episode(storm, seed):
     try:
         while storm.struck.total() < EPISODE:
             storm.strike()

@@ -115,7 +115,7 @@ def test_a_group_deals_out_partitions_and_takes_them_back(kafka, topic):
         with closing(second):
             until(lambda: [len(each.poll(0.1) or ()) for each in (first, second)] == [1, 1], "a partition each")
             until(
-                lambda: kafka.assignment(topic, first.id()) == first.poll(0.1) and second.poll(0.1), "the coordinator"
+                lambda: kafka.members(topic).get(first.id()) == first.poll(0.1) and second.poll(0.1), "the coordinator"
             )
         until(lambda: first.poll(0.1) == {0, 1}, "both partitions")
 

@@ -25,7 +25,7 @@ def test_every_shard_obeys_once_and_the_thresholds_topic_follows(broker, deploy,
     assert "there is no model 'other', only ['default']" in command("freeze", "--model", "other")[2]
 
     (tmp_path / "held.csv").write_text("prediction,label\n" + "".join(f"0,{i}\n" for i in range(1, 100)))
-    code, out, _ = command("recalibrate", "--from-file", tmp_path / "held.csv")
+    code, out, _ = command("recalibrate", "--from-file", tmp_path / "held.csv", "--force")
     assert (code, out.split()[-10:]) == (0, ["default", "0", "5", "90", "99", "default", "1", "5", "90", "99"])
     assert command("set-alpha", "0.5")[0] == command("freeze")[0] == 0
     assert {

@@ -7,30 +7,38 @@ from tests.kafka.chaos import Storm
 from tests.kafka.services import until
 
 
-def test_kills_a_freeze_a_refused_record_and_a_broker_restart(deploy, own_broker, client):
-    with Storm(deploy((3, 5), client, broker=own_broker), shards=1, processes=2, seed=1) as storm:
+def test_a_round_on_three_brokers(deploy, three_brokers):
+    """A process of each client serves."""
+    app = deploy((3, 5), broker=three_brokers)
+    three_brokers.replicas = 2
+    three_brokers.create(f"{app.output}.dead-letters")
+    with Storm(app, shards=1, processes=2, seed=1, clients=("kafka-python", "confluent-kafka")) as storm:
         assert sorted(each.get("/readyz")[1] for each in storm.live) == ["serving\n", "standing by\n"]
-        for fault in ("kill", "freeze", "refuse_a_record", "restart_broker", "leave", "kill"):
+        assert [(each.labels["topic"], each.value) for each in storm.owner().samples("qhat_missing_replicas")] == [
+            (f"{app.output}.dead-letters", 1)
+        ]
+        for fault in ("change_shards", "start_beside_a_frozen_broker", "lose_a_disk"):
             storm.strike(fault)
 
 
-def test_processes_join_and_leave_three_shards(deploy, client):
-    with Storm(deploy((3, 5), client), shards=3, processes=1, seed=2) as storm:
-        storm.strike("join")
+def test_processes_join_leave_freeze_and_are_killed(deploy, client):
+    with Storm(deploy((3, 5), client), shards=2, processes=1, seed=2) as storm:
         storm.strike("join")
         until(lambda: all(len(each.samples("qhat_labels_total")) == 1 for each in storm.live), "a shard each")
-        for fault in ("leave", "refuse_a_record", "kill"):
+        for fault in ("freeze", "refuse_a_record", "leave", "kill"):
             storm.strike(fault)
 
 
-def test_a_frozen_broker_pauses_the_work_and_it_resumes(deploy, own_broker, client):
-    with Storm(deploy(flags=client, broker=own_broker), shards=1, processes=1, seed=3) as storm:
-        (qhat,) = storm.live
+def test_the_only_broker_freezes_and_restarts(deploy, own_broker):
+    with Storm(deploy(broker=own_broker), 2, processes=2, seed=3, clients=("kafka-python", "confluent-kafka")) as storm:
+        until(lambda: all(each.samples("qhat_labels_total") for each in storm.live), "a shard each")
         own_broker.process.send_signal(signal.SIGSTOP)
-        until(lambda: "WARNING" in qhat.log and "paused" in qhat.log, "a log line")
-        assert (qhat.get("/readyz")[0], qhat.get("/healthz")[0]) == (503, 200)
+        for qhat in storm.live:
+            until(lambda: "paused" in qhat.log and qhat.get("/readyz")[0] == 503, "a pause")  # noqa: B023
+            assert qhat.get("/healthz")[0] == 200
         own_broker.process.send_signal(signal.SIGCONT)
         storm.audit()
+        storm.strike("restart_broker")
 
 
 def test_a_full_disk_pauses_the_work_and_it_resumes(deploy):

@@ -1,9 +1,12 @@
-"""TLS, SASL and ACLs, against a broker that enforces them."""
+"""TLS, SASL, ACLs and the topic policies of managed services, against a broker that enforces them."""
 
 import base64
 import json
 import os
+import subprocess
 import time
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 import trustme
@@ -18,9 +21,11 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from qhat.kafka.clients import connect
+from qhat.settings.loading import Settings
 from tests.kafka import registry
 from tests.kafka.fixtures import need_kafka
-from tests.kafka.services import Broker, free_port
+from tests.kafka.services import JARS, Broker, free_port
 
 PASSWORD, WRONG = "right-8f3a1c", "wrong-77d2e0"
 
@@ -46,6 +51,8 @@ def secure(tmp_path_factory):
     (folder / "password").write_text(PASSWORD + "\n")
     ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SSL", "SASL_SSL")}
     login = "listener.name.sasl_ssl.{}.sasl.jaas.config=org.apache.kafka.common.security.{} required {};".format
+    compiler = ["java", "--module", "jdk.compiler/com.sun.tools.javac.Main", "-cp", *JARS.glob("kafka-clients-*.jar")]
+    subprocess.run([*compiler, "-d", folder, Path(__file__).with_name("Managed.java")], check=True)
     broker = Broker(
         folder,
         "listeners=" + ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
@@ -63,7 +70,10 @@ def secure(tmp_path_factory):
         login("oauthbearer", "oauthbearer.OAuthBearerLoginModule", 'unsecuredLoginStringClaim_sub="admin"'),
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users=User:ANONYMOUS;User:admin",
+        "create.topic.policy.class.name=Managed",
+        "listener.name.sasl_ssl.oauthbearer.sasl.server.callback.handler.class=Managed",
         ports=(ports["PLAINTEXT"], ports["CONTROLLER"]),
+        environment={"PLUGINS": str(folder)},
     )
     with broker.admin() as admin:
         admin.alter_user_scram_credentials(
@@ -128,10 +138,14 @@ class TokenHandler(registry.Handler):
         )
 
 
-def test_mutual_tls_plain_and_oauthbearer(secure, app, cli):
+def test_mutual_tls_plain_oauthbearer_and_iam(secure, app, cli, monkeypatch):
+    aws = {"ACCESS_KEY_ID": "id", "SECRET_ACCESS_KEY": PASSWORD, "REGION": "eu-west-1", "EC2_METADATA_DISABLED": "true"}
+    for name, value in aws.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
     password = ["--sasl-password-file", secure.folder / "password"]
     with registry.serving(TokenHandler) as tokens:
         for flags in (
+            [*secure.sasl, "--sasl-mechanism", "aws-msk-iam"],
             [*secure.tls, "--ssl-cert-file", secure.folder / "client.pem"],
             [*secure.sasl, "--sasl-mechanism", "plain", "--sasl-username", "admin", *password],
             [
@@ -140,6 +154,8 @@ def test_mutual_tls_plain_and_oauthbearer(secure, app, cli):
                 "oauthbearer",
                 "--sasl-username",
                 "app",
+                "--sasl-extensions",
+                "logicalCluster=lkc-1",
                 "--sasl-token-url",
                 tokens.url,
                 *password,
@@ -147,6 +163,16 @@ def test_mutual_tls_plain_and_oauthbearer(secure, app, cli):
         ):
             _, out, err = cli("check", *app.flags, *flags)
             assert "100.0% of 1 labels" in out, err
+
+
+@pytest.mark.parametrize("service", ["msk", "confluent"])
+def test_topics_are_made_within_the_limits_of_a_managed_service(secure, app, service):
+    output = service + app.output
+    app.start("--output", output, "--shards", 2).reach("qhat_labels_total", 1)
+    with closing(connect(Settings({"bootstrap": secure.address}))) as kafka:
+        config = kafka.config(f"{output}.thresholds")
+    made = config["cleanup.policy"], int(config["max.message.bytes"]), int(config["segment.bytes"])
+    assert made == ("compact", 8 << 20, 1 << 30 if service == "msk" else 50 << 20)
 
 
 @pytest.mark.parametrize("fault", ["password", "authority"])

@@ -81,14 +81,13 @@ def test_deleted_input_is_reported_and_new_partitions_and_topics_are_read(broker
     assert "was deleted and made again" in qhat.log
 
 
-def test_new_settings_keep_the_state_but_a_new_shard_count_or_format_is_refused(broker, deploy):
+def test_new_settings_keep_the_state_but_a_newer_format_is_refused(broker, deploy):
     app = deploy()
     app.predict([{"id": id, "prediction": 0} for id in range(100)])
     app.label([{"id": id, "label": id} for id in range(1, 100)])
     first = app.start()
     first.reach("qhat_labels_total", 99)
     first.stop()
-    assert "either keep shards at 1, or run with a new --output" in app.fails("--shards", 2)
     second = app.start("--alpha", 0.5, "--method", "rolling").ready()
     names = ("qhat_threshold", "qhat_labels_total", "qhat_pending_predictions")
     assert [second.value(name, shard="0") for name in names] == [50, 99, 1]
@@ -192,3 +191,17 @@ def test_no_commit_follows_one_that_has_not_become_readable(broker, deploy):
         assert "c" not in [answer["id"] for answer in app.answers()]
     qhat.reach("qhat_predictions_total", 3)
     assert [answer["id"] for answer in app.answers()] == ["a", "b", "c"]
+
+
+def test_a_restart_reads_on_from_the_local_store_unless_that_is_damaged(deploy, tmp_path):
+    app, count = deploy(flags=["--state-dir", tmp_path / "store", "--client", "confluent-kafka"]), 4000
+    app.predict([{"id": i, "probs": [1] + [0] * 2999} for i in range(count)])
+    (first := app.start()).reach("qhat_pending_predictions", count)
+    first.stop()
+    for round, words in enumerate(("where the local store ends", "local store is damaged")):
+        app.label([{"id": i, "label": 0} for i in range(500 * round, 500 * round + 500)])
+        (qhat := app.start()).reach("qhat_labels_total", 500 * round + 500)
+        assert (words in qhat.log, qhat.value("qhat_pending_predictions"), qhat.stop()) == (True, 3500 - 500 * round, 0)
+        (store,) = (tmp_path / "store").iterdir()
+        assert store.stat().st_mode & 0o077 == 0
+        store.write_bytes(store.read_bytes()[:100_000])

@@ -23,6 +23,14 @@ def with_plain_scores(pipeline):
         model.learner = None
 
 
+def in_time(stored, events):
+    """Without the labels that come after a default label, which that release ignored, and this one takes."""
+    for event in events:
+        stored.advance(event.get("at", 0))
+        if not ("label" in event and (row := stored.engine.join.find(str(event["id"]))) and row.closed):
+            yield event
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("restarts", [0, 2])
 def test_format_1_goes_on_as_its_release_did(kind, restarts):
@@ -34,7 +42,7 @@ def test_format_1_goes_on_as_its_release_did(kind, restarts):
     for _ in range(restarts):
         stored = stored.restart()
     with_plain_scores(stored.pipeline)
-    assert stored.feed(sample["events"]) == sample["answers"]
+    assert stored.feed(in_time(stored, sample["events"])) == sample["answers"]
     reports = stored.reports()
     assert len(reports) == len(sample["models"])
     for model, version, horizon, *expected in sample["models"]:

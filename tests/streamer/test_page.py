@@ -54,7 +54,8 @@ def test_the_report_is_one_file_about_the_whole_run_in_which_names_stay_text(pag
     check(page)
     alarms = len(summary["alarms"])
     expect(page.locator("#headline")).to_have_text(
-        f"{summary['coverage']:.1%} of 5,000 labels covered over the whole run, with {alarms} alarms"
+        f"{summary['coverage']:.1%} of 5,000 labels covered over the whole run, with {alarms} alarm"
+        + "s" * (alarms != 1)
     )
     expect(page.locator("#totals")).to_contain_text("1 expired; 1 rejected")
     expect(page.locator("#state")).to_have_text("2026-01-01 00:00 UTC to 2026-01-04 11:19 UTC")

@@ -5,6 +5,7 @@ import io
 import json
 
 import fastavro
+import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
@@ -82,3 +83,48 @@ def test_an_avro_union_of_references_is_read(registry):
         fastavro.schemaless_writer(data := io.BytesIO(), records, (f"shop.{field}", {"id": 1, field: 2.0}))
         sent += pipe.send("p", b"\0\0\0\0\2" + data.getvalue())
     assert ([each["status"] for each in sent], pipe.labels()) == (["warming_up"], 1)
+
+
+def field(number, data):
+    """In Protobuf's wire format, if it is short."""
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_a_response_of_seldon_core_2(raw):
+    numbers = np.array([0.25, 0.75], "<f4").tobytes()
+    tensor = (
+        field(1, b"predict_proba") + field(2, b"FP32") + field(3, b"\1\2") + field(5, field(6, numbers)) * (not raw)
+    )
+    data = field(1, b"iris_3") + field(2, b"1") + field(5, tensor) + field(6, numbers) * raw
+    pipe = Pipe(preset="seldon", predictions=(topic := "seldon.shop.model.iris.outputs"))
+    (answer,) = pipe.send(topic, data, {"x-request-id": "r1"}, b"pipeline.r1")
+    assert [answer[key] for key in ("id", "model", "model_version", "set")] == ["r1", "iris", "3", ["1", "0"]]
+    assert pipe.send(topic, data, key=b"r2")[0]["id"] == "r2"
+    assert "nor a response" in pipe.send(topic, data[:-3], key=b"r3")[0]["message"]
+    assert Pipe(preset="oip").send("p", data + field(3, b"r4"))[0]["id"] == "r4"
+
+
+DECIMAL = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+SCHEMA = {"type": "struct", "fields": [{"field": "id", "type": "int32"}, {"field": "total", **DECIMAL}]}
+
+
+@pytest.mark.parametrize(
+    ("message", "paths"),
+    [
+        ({"id": 1, "total": "+y4="}, {"label": "decimal(total, `2`)"}),
+        ({"id": 1, "total": {"scale": 2, "value": "+y4="}}, {"label": "decimal(total)"}),
+        ({"schema": SCHEMA, "payload": {"id": 1, "total": "+y4="}}, {"id": "payload.id", "label": "payload.total"}),
+    ],
+)
+def test_decimals_of_debezium(message, paths):
+    pipe = Pipe(label_fields=paths, alpha=0.5)
+    pipe.send("p", {"id": 1, "prediction": 0})
+    assert pipe.send("l", message) == []
+    assert pipe.send("p", {"id": 2, "prediction": 0})[0]["qhat"] == 12.34
+
+
+def test_a_decimal_with_no_scale_is_never_guessed():
+    pipe = Pipe(label_fields={"label": "total"})
+    pipe.send("p", {"id": 1, "prediction": 0})
+    assert "decimal(PATH" in pipe.send("l", {"id": 1, "total": "+y4="})[0]["message"]

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from qhat import SetupError
 from qhat.settings.loading import Settings
-from qhat.store import blocks, disk
+from qhat.store import blocks, copy
 from qhat.store.changes import Changes
+from qhat.store.file import DiskError, File
 from qhat.store.journal import Journal
 from qhat.store.tables import SpillingTable
 from qhat_core.catalogue import METHODS
@@ -31,8 +32,8 @@ class Stored:
 
     def __init__(self, topic=(), memory=32 << 20, **settings):
         self.topic, self.settings, self.memory = dict(topic), settings, memory
-        self.journal = Journal(None)
-        self.journal.waiting = SpillingTable(None, memory)
+        self.journal = Journal(File())
+        self.journal.waiting = SpillingTable(self.journal.file, memory=memory)
         values = list(self.topic.values())
         self.journal.expect(blocks.read_piece(values[-1]).first if values else 0)
         for value in values:
@@ -46,7 +47,7 @@ class Stored:
 
     def restart(self, **changes):
         self.commit()
-        self.journal.close()
+        self.journal.file.close()
         return Stored(self.topic, self.memory, **{**self.settings, **changes})
 
     def feed(self, events):
@@ -130,7 +131,7 @@ def test_the_topic_stays_in_proportion_and_shrinks_with_the_state():
     assert stored.restart().reports()["default"].totals.pending == 4000
     stored = Stored(stored.topic, **stored.settings)
     stored.advance(91 * 86400)
-    while stored.journal.busy:
+    while stored.journal.busy or stored.pipeline.dirty:
         stored.commit()
     assert stored.size < 1.1 * 2**20
 
@@ -250,7 +251,7 @@ def test_the_last_change_of_each_id_is_the_one_that_is_stored(ids):
     st.booleans(),
 )
 def test_a_table_on_disk_behaves_like_one_in_memory(steps, packed):
-    tables = Table(), SpillingTable(None, 2000, packed)
+    tables = Table(), SpillingTable(File(), "rows", 2000, packed)
     for order, (action, number) in enumerate(steps):
         for table in tables:
             id, entry = f"é{number}", table.get(f"é{number}")
@@ -268,12 +269,10 @@ def test_a_table_on_disk_behaves_like_one_in_memory(steps, packed):
         ]
         assert seen[0] == seen[1]
     assert sorted(tables[1].ids(len(steps))) == sorted(f"é{i}" for i in range(26) if tables[0].get(f"é{i}"))
-    tables[1].close()
 
 
-def test_entries_on_disk_are_found_across_writes_growth_and_equal_hashes(monkeypatch):
-    monkeypatch.setattr(disk, "_FLUSH", 50)
-    table, live, random = SpillingTable(None, memory=2000), {}, np.random.default_rng(0)
+def test_entries_on_disk_are_found_across_writes_growth_and_equal_hashes():
+    table, live, random = SpillingTable(File(), memory=2000), {}, np.random.default_rng(0)
     ids = [*twins(), *map(str, range(-3000, 0))]
     for order, number in enumerate(random.integers(0, len(ids), 30_000)):
         id = ids[number if order % 10 else number % 2]
@@ -307,3 +306,38 @@ def test_a_class_that_is_spelt_anew_keeps_its_scores_and_what_is_pending():
         0.5,
         21,
     )
+
+
+def test_a_small_commit_stores_only_its_events_which_are_run_again_under_their_own_settings():
+    stored = Stored(method="rolling")
+    stored.feed([{"id": i, **part} for i in range(1, 100) for part in ({"prediction": 0}, {"label": i})])
+    stored.commit()
+    before = stored.size
+    assert stored.feed([{"id": "open", "prediction": 0}])[0]["qhat"] == 90
+    stored.commit()
+    assert stored.size - before < 150
+    stored = stored.restart(alpha=0.5).restart()
+    assert [each["qhat"] for each in stored.feed({"id": id, "prediction": 0} for id in ("open", "new"))] == [90, 50]
+
+
+def test_a_damaged_local_store_is_noticed_or_reads_the_same(tmp_path):
+    with File(str(tmp_path), "shard") as file:
+        journal = Journal(file, share=0.001)
+        pipeline = journal.open(Settings({"method": "rolling"}).engine())
+        pipeline.run([as_event({"id": i, "prediction": i}) for i in range(3000)])
+        journal.write(pipeline, 1, {}, 0)
+        journal.save_copy(copy.Bookmark("", 0, 0), 0.0)
+        rows = [(id, encode(row.stored())) for id, row in journal.waiting.rows()]
+    whole, random, noticed = (path := tmp_path / "shard.0.db").read_bytes(), np.random.default_rng(0), 0
+    for place in [len(whole), 0, 20, 110, *random.integers(len(whole), size=40)]:
+        path.write_bytes(whole[:place] + random.bytes(8) + whole[place + 8 :])
+        try:
+            with File(str(tmp_path), "shard") as file:
+                if head := copy.find(file):
+                    (journal := Journal(file)).resume(head)
+                    assert [(id, encode(journal.waiting.get(id).stored())) for id, _ in rows] == rows
+        except DiskError:
+            noticed += 1
+            assert place < len(whole)
+            assert not path.exists()
+    assert noticed > 20

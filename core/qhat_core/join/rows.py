@@ -80,7 +80,7 @@ class IssuedAnswer:
         self.pending = output is not None
         self.digest: Final = digest  # of the output, to tell a repeat from a conflict
         self.qhat: Final = qhat  # of the plain score
-        self.turn: Final = turn  # its number among the model's predictions
+        self.turn = turn  # its number among the model's predictions
         self.tick = tick  # and among those of its calibrator; -1 if it was stored in format 1
         self.shape: Final = shape
         self.life = 0  # of its model, to tell that from a later one of the same name

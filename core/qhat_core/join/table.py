@@ -1,6 +1,7 @@
 """One of the join's two tables."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from itertools import islice
 
 from qhat_core.join.rows import JoinRow, restored_row
@@ -52,6 +53,8 @@ class Table:
         self.held.popitem(False)
         self.length -= 1
 
+    def rows(self) -> Iterator[tuple[str, JoinRow]]:
+        return ((id, unpack(held)) for id, held in self.held.items())
+
     def newest(self, count: int) -> list[JoinRow]:
-        """Of those in memory."""
         return [unpack(held) for held in islice(reversed(self.held.values()), count)]

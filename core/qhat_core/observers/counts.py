@@ -12,6 +12,20 @@ _ROUND: Final = 500  # labels between two choices of the keys that matter
 _WAITING: Final = 100  # keys that are followed, besides those
 
 
+class Split:
+    """One of several even shares of some counts, which add up exactly."""
+
+    def __init__(self, number: int, shares: int) -> None:
+        self._number, self.shares = number, shares
+
+    def of(self, count: int) -> int:
+        return (count + self._number) // self.shares
+
+    def counts(self, tables: list[dict[str, int]]) -> dict[str, int]:
+        keys = sorted({key for table in tables for key in table})
+        return {key: self.of(sum([table.get(key, 0) for table in tables])) for key in keys}
+
+
 class Histogram:
     def __init__(self, bounds: list[float]) -> None:
         self.bounds = bounds
@@ -40,6 +54,11 @@ class Histogram:
         if part["bounds"] == self.bounds:
             self.counts, self.sum = part["counts"], part["sum"]
 
+    def take_share(self, every: list["Histogram"], split: Split) -> None:
+        alike = [each for each in every if each.bounds == self.bounds]
+        self.counts = [split.of(sum([each.counts[place] for each in alike])) for place in range(len(self.counts))]
+        self.sum = math.fsum([each.sum for each in alike]) / split.shares
+
 
 class Coverage:
     """Labels and misses, in all and among the last 1,000."""
@@ -60,7 +79,7 @@ class Coverage:
     def correct(self, number: int, missed: bool) -> None:
         """The label of that number, counting from 0, has changed from a hit to a miss or back."""
         self.misses, self.retracted = self.misses + (1 if missed else -1), self.retracted + (not missed)
-        if self.labels - number <= _RECENT:
+        if 0 < self.labels - number <= _RECENT:
             self.recent[number % _RECENT] = missed
 
     def latest(self, most: int) -> bytes:
@@ -83,6 +102,11 @@ class Coverage:
         recent: bytes = part["recent"]
         self.retracted = part.get("retracted", 0)
         self.labels, self.misses, self.recent = part["labels"], part["misses"], [each == 1 for each in recent]
+
+    def take_share(self, every: list["Coverage"], split: Split) -> None:
+        self.labels, self.misses = split.of(sum([c.labels for c in every])), split.of(sum([c.misses for c in every]))
+        self.retracted = split.of(sum([each.retracted for each in every]))
+        self.recent = [missed for each in every for missed in each.recent][: min(self.labels, _RECENT)]
 
 
 class Share:
@@ -124,6 +148,19 @@ class Share:
         return self.labels, self.misses, self.lately, self.retracted_labels, self.retracted_misses
 
 
+def share_of(every: list[Share], split: Split) -> Share:
+    whole = Share()
+    for each in every:
+        whole.absorb(each)
+    retracted = split.of(whole.retracted_labels), split.of(whole.retracted_misses)
+    return Share(split.of(whole.labels), split.of(whole.misses), every[0].lately, *retracted)
+
+
+def shares_of(every: list[dict[str, Share]], split: Split) -> dict[str, Share]:
+    keys = sorted({key for shares in every for key in shares})
+    return {key: share_of([shares[key] for shares in every if key in shares], split) for key in keys}
+
+
 class Shares:
     """A `Share` for each of the keys that matter most, and one for all the rest.
 
@@ -149,6 +186,11 @@ class Shares:
     def retract(self, key: str, missed: bool, age: float) -> None:
         if (share := self.shares.get(key) or self.shares.get(limits.OTHER)) is not None:
             share.retract(missed, age)
+
+    def take_share(self, every: list["Shares"], split: Split) -> None:
+        self.shares = shares_of([each.shares for each in every], split)
+        for key in [key for key in self.shares if key != limits.OTHER][self._most :]:
+            self.shares.setdefault(limits.OTHER, Share()).absorb(self.shares.pop(key))
 
     def _choose(self) -> None:
         heat, shares, self._since = self._heat, self.shares, 0

@@ -9,7 +9,7 @@ from qhat_core.effects import Outcome, Served
 from qhat_core.errors import show
 from qhat_core.join.rows import AUDITED
 from qhat_core.observers.base import Observer
-from qhat_core.observers.counts import Coverage, Histogram, Pulse, Share, Shares
+from qhat_core.observers.counts import Coverage, Histogram, Pulse, Share, Shares, Split, share_of, shares_of
 from qhat_core.scores.base import Score
 
 COUNT_BOUNDS: Final = [0.0, 1.0, 2.0, 3.0, 5.0, 10.0, 20.0, 50.0, 100.0, 1000.0]
@@ -90,7 +90,7 @@ class ModelTotals(Observer):
 
     def corrected(self, outcome: Outcome, before: Outcome) -> None:
         """Take back what `_count` made of the old label, and count the new one."""
-        issued, missed, age = before.issued, not before.covered, 1 - before.issued.number / self.coverage.labels
+        issued, missed, age = before.issued, not before.covered, 1 - before.issued.number / max(1, self.coverage.labels)
         self.corrected_labels += 1
         if outcome.covered != before.covered:
             self.coverage.correct(issued.number, not outcome.covered)
@@ -185,6 +185,20 @@ class ModelTotals(Observer):
             self.prediction_pulse, self.label_pulse = Pulse(*pulses[0]), Pulse(*pulses[1])
         self._expired_lately, self._late, self._latest = part.get("lateness", (0.0, 0.0, 0.0))
         self.levels = {key: Share(*row) for key, row in part.get("levels", {}).items()}
+
+    def take_share(self, every: list["ModelTotals"], split: Split) -> None:
+        """Of the totals of several shards. Nothing is pending until its rows are dealt."""
+        for name in (name for name in _NUMBERS if name != "automated_lately"):
+            whole: Any = sum([getattr(each, name) for each in every])
+            setattr(self, name, whole / split.shares if name == "interval_scores" else split.of(whole))
+        self.sizes.take_share([each.sizes for each in every], split)
+        self.delays.take_share([each.delays for each in every], split)
+        self.coverage.take_share([each.coverage for each in every], split)
+        self._classes.take_share([each._classes for each in every], split)
+        self._groups.take_share([each._groups for each in every], split)
+        self.automated = share_of([each.automated for each in every], split)
+        self.audited = share_of([each.audited for each in every], split)
+        self.levels, self.pending = shares_of([each.levels for each in every], split), 0
 
     def copy(self) -> "ModelTotals":
         twin = ModelTotals(self.config, self._score)

@@ -24,8 +24,22 @@ resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 1Gi}
 
-# The local store is scratch space, so it needs no persistent volume.
+# The local store outlasts a restart of the container. With `storeVolume` it can outlast the pod too, which only saves
+# time. That is any volume source, such as {hostPath: {path: /mnt/qhat}} or {persistentVolumeClaim: {claimName: qhat}}.
+# Pods can share one, if its file system has working locks.
 storeSize: 10Gi
+storeVolume: {}
+
+# For a cloud's workload identity, as MSK's IAM needs: annotations: {eks.amazonaws.com/role-arn: ...}
+serviceAccount:
+  create: true
+  name: ""  # default: the release's own if it is created, and else the namespace's default
+  annotations: {}
+
+podAnnotations: {}
+
+# Further variables, as in a pod's spec: [{name: KRB5_CLIENT_KTNAME, value: /etc/qhat/secrets/keytab}]
+env: []
 
 # These two need the Prometheus Operator. `labels` are for its selectors.
 serviceMonitor: {enabled: true, labels: {}}

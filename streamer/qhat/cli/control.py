@@ -16,7 +16,8 @@ from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client
 from qhat.kafka.clients.messages import Message, Partition
 from qhat.kafka.commands import COMMAND, DRY_RUN, LIMIT, RESULT, Order, Result
-from qhat.kafka.topics import Topics, describe
+from qhat.kafka.serving.history import stored_layout
+from qhat.kafka.topics import Topics
 from qhat.reading.times import seconds
 from qhat.settings.loading import Settings, build, duration
 from qhat.settings.options import ControlOptions, MappingOptions, RecalibrateOptions, TopicOptions, UndoOptions
@@ -76,11 +77,7 @@ def _send(client: Client, topics: Topics, order: Order, timeout: float) -> tuple
     """The results that came in time, and how many shards there are."""
     value = msgspec.json.encode(order)
     require(len(value) <= LIMIT, f"the calibration file makes a command of over {LIMIT >> 20} MiB; use fewer rows")
-    partition, shards, results = (
-        Partition(topics.commands, 0),
-        describe(client, topics.state).partitions,
-        list[Result](),
-    )
+    partition, shards, results = Partition(topics.commands, 0), topics.shards, list[Result]()
     with closing(client.reader()) as reader, closing(client.writer(None)) as writer:
         reader.assign(client.ends([partition]))
         writer.commit([Message(topics.commands, COMMAND, value, (), 0)])
@@ -112,7 +109,7 @@ def _print(results: list[Result], tried: bool) -> None:
 def _carry_out(client: Client, topics: Topics, order: Order, options: ControlOptions) -> tuple[list[Result], int]:
     """Each shard would judge a recalibration for itself, so all are asked first, and then all obey or none does."""
     guarded = order.action == "recalibrate" and (order.recent or order.rows) and not order.force
-    if options.dry_run or (guarded and describe(client, topics.state).partitions > 1):
+    if options.dry_run or (guarded and topics.shards > 1):
         trial = msgspec.structs.replace(order, id=f"{order.id}-trial", action=DRY_RUN + order.action)
         results, shards = _send(client, topics, trial, options.timeout)
         if options.dry_run or any(result.error and result.changes for result in results):
@@ -130,8 +127,9 @@ def main(settings: Settings, command: str, new_alpha: str | None = None) -> int:
     )
     try:
         with closing(connect(settings)) as client:
-            names = [topics.commands, topics.state]
-            require(len(client.topics(names)) == 2, f"qhat has never run with the output topic {topics.output}")
+            if (layout := stored_layout(client, topics)) is None:
+                raise SetupError(f"qhat has never run with the output topic {topics.output}")
+            topics.use(layout)
             results, shards = _carry_out(client, topics, order, options)
     except BrokerError as error:
         raise SetupError(str(error)) from None

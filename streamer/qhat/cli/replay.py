@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -19,7 +18,7 @@ from qhat.pipeline import BATCH, Pipeline
 from qhat.reading.decode import encode
 from qhat.settings.loading import Settings
 from qhat.settings.options import CalibrationOptions, MappingOptions, ReplayOptions, StoreOptions
-from qhat.store.disk import DiskError, cannot_write
+from qhat.store.file import DiskError, File, cannot_write
 from qhat.store.tables import SpillingTable
 from qhat.web.history import AlarmLog
 from qhat.web.page import Recorder
@@ -50,7 +49,7 @@ def _warn_of_unused_settings(pipeline: Pipeline) -> None:
 def main(settings: Settings, file: str, label_file: str | None) -> int:
     try:
         _replay(settings, file, label_file)
-    except (DiskError, sqlite3.OperationalError) as error:
+    except DiskError as error:
         raise SetupError(cannot_write(error)) from None
     return 0
 
@@ -66,7 +65,7 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
     with ExitStack() as stack:
         source = stack.enter_context(Source(file, settings))
         labels = stack.enter_context(Source(label_file, settings)) if label_file else None
-        waiting = stack.enter_context(closing(SpillingTable(settings.get(StoreOptions).state_dir)))
+        waiting = SpillingTable(stack.enter_context(File(settings.get(StoreOptions).state_dir)))
         records = stack.enter_context(OutcomeFile(outcomes)) if outcomes else None
         config = replace(settings.engine(), finite=True, outcomes=bool(outcomes))
         pipeline, alarms, bad = Pipeline(config, (waiting, Table(packed=True))), AlarmLog(), BadLines()

@@ -5,25 +5,22 @@ import gc
 import logging
 import signal
 import threading
-from contextlib import closing
 
 from qhat.files.calibration import calibrate
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.clock import Clock
-from qhat.kafka.clients.interface import BrokerError
-from qhat.kafka.serving.history import History
 from qhat.kafka.serving.service import Service
+from qhat.kafka.serving.startup import prepare
 from qhat.kafka.serving.worker import Process
 from qhat.kafka.source.decoder import Decoder
 from qhat.kafka.topics import Topics
 from qhat.pipeline import Pipeline
 from qhat.settings.loading import Settings
 from qhat.settings.options import RunOptions, StoreOptions, TopicOptions
-from qhat.store.disk import check_folder
+from qhat.store.file import prepared
 from qhat.web.board import Board
 from qhat.web.server import serve
 from qhat_core import engine
-from qhat_core.errors import SetupError
 
 log = logging.getLogger("qhat")
 
@@ -36,7 +33,7 @@ def main(settings: Settings) -> int:
     settings.need("bootstrap", "predictions", "labels", "output")
     options = settings.get(RunOptions)
     topics = Topics(settings.get(TopicOptions), options.shards)
-    check_folder(settings.get(StoreOptions).state_dir)
+    prepared(settings.get(StoreOptions).state_dir)
     # A standby must refuse a bad file or path now, not at failover.
     calibrate(Pipeline(settings.engine()), settings)
     Decoder(settings, print)
@@ -45,13 +42,8 @@ def main(settings: Settings) -> int:
     board = Board(topics.output, topics.shards)
     board.beat("group", "starting")
     with serve(options.metrics, board) as port:
-        try:
-            with closing(connect(settings)) as client:
-                topics.prepare(client)
-                History(client, topics).check_inputs()
-        except BrokerError as error:
-            raise SetupError(str(error)) from None
+        prepare(process := Process(settings, topics, board, lambda: connect(settings), Clock()), stop)
         log.info("the page and /metrics are at http://%s:%d/", options.metrics.rpartition(":")[0] or "127.0.0.1", port)
         gc.freeze()  # or each full collection would walk all that was imported, and hold the stream up
-        Service(Process(settings, topics, board, lambda: connect(settings), Clock()), stop).run()
+        Service(process, stop).run()
     return 0

@@ -12,7 +12,7 @@ from qhat_core.commands import ACTIONS
 from qhat_core.errors import show
 from qhat_core.events import Command
 
-COMMAND, RESULT, START = b"command", b"result", b"start"  # the keys of the kinds of record
+COMMAND, RESULT, START, LAYOUT = b"command", b"result", b"start", b"layout"  # the keys of the kinds of record
 DRY_RUN = "try "
 LIMIT = 10 << 20  # bytes in a command, which can carry a calibration set
 
@@ -61,7 +61,7 @@ def order_id(record: Record) -> str:
 def commands(records: Iterable[Record]) -> Iterator[Command]:
     """Those among the records, each with its id as its origin."""
     for record in records:
-        if record.key not in (RESULT, START):
+        if record.key not in (RESULT, START, LAYOUT):
             try:
                 order = msgspec.json.decode(record.value or b"", type=Order)
                 action = order.action.removeprefix(DRY_RUN)

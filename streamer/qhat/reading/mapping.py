@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from qhat.reading.decimals import with_decimals
 from qhat.reading.decode import has_output
 from qhat.reading.pair import Pair
 from qhat.reading.paths import Paths, names_in
@@ -159,13 +160,14 @@ class Mapper:
 
     def mapped(self, value: Any, about: Fields, predictions: bool, labels: bool) -> list[Pair | Rejected]:
         """`rows.pairs`, for a message that is not simply one event."""
+        value = with_decimals(value)
         about = {**about, "_value": value}
         rows: dict[tuple[int, int], list[Fields | None]] = {}
         if predictions:
             given = None
             if self._preset:
                 own_label = labels and isinstance(value, dict) and "label" in value
-                given = [] if own_label else self._preset(value, about.get("_headers", {}), self._expected)
+                given = [] if own_label else self._preset(value, about, self._expected)
             for context in self.predictions.contexts(value, about, given):
                 rows[id(context["_row"]), context["_index"]] = [context, None]
         for context in self.labels.contexts(value, about) if labels and not (self._preset and rows) else ():
@@ -212,6 +214,8 @@ class Mapper:
                 if pair.label or of_label is None
                 else "model output or label"
             )
+            if pair.label and of_prediction is None:
+                raise Rejected(Reason.BAD_ID, "the table has no id column; name one with label_fields")
             held = [key for key in row if key != "_number"] if isinstance(row, dict) else row
             raise Rejected(Reason.MALFORMED, f"the row has no {wanted}, only {show(held)}")
         return pair

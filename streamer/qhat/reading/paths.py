@@ -4,10 +4,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jmespath
+from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
+from qhat.reading.decimals import decimal
 from qhat_core.errors import Reason, Rejected, SetupError
 from qhat_core.events import Fields
+
+
+class _Functions(functions.Functions):
+    @functions.signature({"types": [], "variadic": True})
+    def _func_decimal(self, *arguments: Any) -> Any:
+        return decimal(*arguments)
+
+
+_OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
 def names_in(path: str) -> set[str]:
@@ -35,7 +46,7 @@ class Paths:
 
     def find(self, field: str, context: Fields) -> Any:
         try:
-            return self.compiled[field].search(context)
+            return self.compiled[field].search(context, _OPTIONS)
         except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Rejected(Reason.BAD_FIELD, f"the path for {field} cannot be followed: {str(error)[:200]}") from None
 

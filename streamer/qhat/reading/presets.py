@@ -5,6 +5,7 @@ Protocol it has `outputs`, its slice of every tensor by name. These are for `pre
 """
 
 import base64
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from qhat.reading.tensors import Expected, Row, refuse
 from qhat_core.errors import Reason, Rejected
 
 Expect = Callable[[Any], Expected]  # by the name of a model
+_OUTPUTS = re.compile(r"\.(?:model|pipeline)\.(.+)\.outputs$")
 
 
 def _seldon_message(data: dict[str, Any], expected: Expected) -> list[Row]:
@@ -79,22 +81,27 @@ def _is_response(attributes: Mapping[str, Any], prefix: str) -> bool:
     return kind == f"{prefix}.serving.inference.response"
 
 
-def kserve(value: Any, headers: Mapping[str, Any], expect: Expect) -> list[Row]:
-    attributes, body = _cloud_event(value, headers)
+def kserve(value: Any, about: Mapping[str, Any], expect: Expect) -> list[Row]:
+    attributes, body = _cloud_event(value, about.get("_headers", {}))
     if not _is_response(attributes, "org.kubeflow") or attributes.get("component") == "explainer":
         return []
     return _rows(body, expect, attributes.get("id"), attributes.get("inferenceservicename"), attributes.get("endpoint"))
 
 
-def seldon(value: Any, headers: Mapping[str, Any], expect: Expect) -> list[Row]:
-    attributes, body = _cloud_event(value, headers)
+def seldon(value: Any, about: Mapping[str, Any], expect: Expect) -> list[Row]:
+    """Core 2 writes bare responses to a topic for each model, in which a model's name ends in its generation."""
+    if isinstance(value, dict) and (topic := _OUTPUTS.search(about.get("_topic", ""))):
+        id = about["_headers"].get("x-request-id") or about["_key"] or value.get("id")
+        generation = re.fullmatch(re.escape(topic[1]) + r"_(\d+)", str(value.get("model_name")))
+        return _rows(value | {"model_version": None}, expect, id, topic[1], generation and generation[1])
+    attributes, body = _cloud_event(value, about.get("_headers", {}))
     if not _is_response(attributes, "io.seldon"):
         return []
     model = ".".join(str(attributes[key]) for key in ("inferenceservicename", "modelid") if attributes.get(key))
     return _rows(body, expect, attributes.get("requestid"), model, attributes.get("endpoint"))
 
 
-def oip(value: Any, headers: Mapping[str, Any], expect: Expect) -> list[Row]:
+def oip(value: Any, about: Mapping[str, Any], expect: Expect) -> list[Row]:
     if not isinstance(value, dict):
         raise refuse("a response is a JSON object", value)
     return [] if "inputs" in value else _rows(value, expect, value.get("id"), value.get("model_name"))

@@ -3,37 +3,74 @@
 import base64
 import io
 from collections.abc import Callable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401 (puts the well-known types into the default pool)
 import fastavro
+from confluent_kafka.schema_registry.confluent import meta_pb2
+from confluent_kafka.schema_registry.confluent.types import decimal_pb2
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from grpc_tools import protoc
 
 from qhat.reading.plain import plain
 from qhat.reading.unset import Sparse
+from qhat_core.errors import show
+
+_MAIN = "qhat-message.proto"
+_CONFLUENT: tuple[Any, ...] = meta_pb2, decimal_pb2  # which a schema may import with no reference
 
 
-def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
-    """Each text is a file descriptor in Base64, as the registry gives it with `format=serialized`."""
+def _compiled(text: str, references: Mapping[str, str]) -> dict[str, bytes]:
+    """The descriptors of a schema's source and all that it imports, by protoc."""
+    with TemporaryDirectory() as name:
+        folder, built_in = Path(name).resolve(), files("grpc_tools") / "_proto"
+        for path, source in {**references, _MAIN: text}.items():
+            if not (target := (folder / path).resolve()).is_relative_to(folder):
+                raise ValueError(f"it imports {show(path)}, which is no plain name")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(source, "utf-8")
+        known = descriptor_pb2.FileDescriptorSet()
+        for module in _CONFLUENT:
+            module.DESCRIPTOR.CopyToProto(known.file.add())
+        (folder / "known").write_bytes(known.SerializeToString())
+        paths = f"-I{folder}", f"-I{built_in}", f"--descriptor_set_in={folder / 'known'}", f"-o{folder / 'out'}"
+        if protoc.main(["protoc", *paths, "--include_imports", _MAIN]):
+            raise ValueError("protoc cannot compile it, and has logged why")
+        found = descriptor_pb2.FileDescriptorSet.FromString((folder / "out").read_bytes())
+    return {file.name: file.SerializeToString() for file in found.file}
+
+
+def schema(text: str, references: Mapping[str, str]) -> tuple[Any, Any]:
+    """A pool of types, and its main file. Confluent's registry gives descriptors in Base64, and others give source."""
     pool, added = descriptor_pool.DescriptorPool(), set()
+    if "{" in text:
+        given = _compiled(text, references)
+    else:
+        given = {name: base64.b64decode(each) for name, each in {**references, _MAIN: text}.items()}
 
-    def add(name: str, serialized: bytes) -> Any:
+    def add(name: str) -> Any:
+        serialized = given.get(name) or descriptor_pool.Default().FindFileByName(name).serialized_pb
         file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
         file.name = name
         added.add(name)
         for needed in file.dependency:
             if needed not in added:
-                built_in = needed not in references
-                add(
-                    needed,
-                    descriptor_pool.Default().FindFileByName(needed).serialized_pb
-                    if built_in
-                    else base64.b64decode(references[needed]),
-                )
+                add(needed)
         pool.Add(file)
         return file
 
-    file = add("message.proto", base64.b64decode(text))
+    return pool, add(_MAIN)
+
+
+def message_class(pool: Any, name: str) -> Any:
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
+def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
+    pool, file = schema(text, references)
 
     def read(payload: bytes) -> Any:
         # A path of indexes names the message within the file. They are zigzag varints, as Avro's longs are.
@@ -43,9 +80,7 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
         for index in [fastavro.schemaless_reader(data, "long") for _ in range(min(count, 100))] or [0]:
             names.append(messages[index].name)
             messages = messages[index].nested_type
-        return _fields(
-            message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names))).FromString(data.read())
-        )
+        return _fields(message_class(pool, ".".join(names)).FromString(data.read()))
 
     return read
 

@@ -70,9 +70,9 @@ class BrokerOptions:
     ssl_key_password_file: str | None = setting(
         None, "a file that holds the key's password; or set QHAT_SSL_KEY_PASSWORD"
     )
-    sasl_mechanism: Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer"] | None = setting(
-        None, "how to log in"
-    )
+    sasl_mechanism: (
+        Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "gssapi", "aws-msk-iam"] | None
+    ) = setting(None, "how to log in")
     sasl_username: str | None = setting(None, "the user, or the OAuth client")
     sasl_password: Secret = setting(None, "the password, client secret or token", repr=False)
     sasl_password_file: str | None = setting(
@@ -80,6 +80,7 @@ class BrokerOptions:
     )
     sasl_token_url: str | None = setting(None, "for oauthbearer, where to get tokens with client credentials")
     sasl_scope: str | None = setting(None, "the scope to ask for there")
+    sasl_extensions: dict[str, str] = table("for oauthbearer, what to send with the token, such as logicalCluster")
     client_options: dict[str, Any] = table("any other setting of the Kafka client, by its own name", repr=False)
 
     def __post_init__(self) -> None:
@@ -87,12 +88,22 @@ class BrokerOptions:
         require(bool(self.sasl_mechanism) or not (login or "sasl" in self.protocol), "logging in needs sasl_mechanism")
         if self.sasl_mechanism:
             require("sasl" in self.protocol, "sasl_mechanism needs a security_protocol of sasl_ssl or sasl_plaintext")
+        if self.sasl_mechanism not in (None, "gssapi", "aws-msk-iam"):
             require(
                 bool(self.sasl_password or self.sasl_password_file),
                 "logging in needs QHAT_SASL_PASSWORD or sasl_password_file",
             )
             require(bool(self.sasl_username) or self.sasl_mechanism == "oauthbearer", "logging in needs sasl_username")
         _check_url("sasl_token_url", self.sasl_token_url, secure=True)
+        require(not self.sasl_extensions or self.sasl_mechanism == "oauthbearer", "sasl_extensions needs oauthbearer")
+        for key, value in self.sasl_extensions.items():
+            valid = key != "auth" and re.fullmatch("[A-Za-z]+", key) and re.fullmatch("[ -~]+", value)
+            require(bool(valid), "each of sasl_extensions needs a name of letters, and a value of printable ASCII")
+
+    @property
+    def mechanism(self) -> str:
+        """As Kafka names it."""
+        return (self.sasl_mechanism or "").replace("aws-msk-iam", "oauthbearer").upper()
 
     @property
     def protocol(self) -> str:
@@ -156,7 +167,9 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class StoreOptions:
-    state_dir: str | None = setting(None, "where waiting predictions overflow to disk (default: the temporary folder)")
+    state_dir: str | None = setting(
+        None, "where waiting predictions overflow to disk (default: among the temporary files)"
+    )
 
 
 @dataclass(frozen=True)

@@ -48,15 +48,19 @@ class Block(Struct):
     entries: dict[str, list[Any] | None]  # the rows of the join
 
 
+class Brief(Struct, array_like=True):
+    """In place of a block: events to run on the state, and the topic, partition, offset and time of each that moved."""
+
+    runs: list[bytes]
+    moved: list[tuple[str, int, int, float]]
+
+
 class Piece(NamedTuple):
     last: bool  # of its block
     number: int
     first: int
     start: int
     data: bytes
-
-
-_decode = msgspec.msgpack.Decoder(Block).decode
 
 
 def key(number: int) -> bytes:
@@ -96,8 +100,10 @@ def read_piece(value: bytes) -> Piece:
     return Piece(last, number, first, start, data)
 
 
-def read_block(data: bytes) -> Block:
+def read_block(data: bytes) -> Block | Brief:
     try:
-        return _decode(data)
+        if data.startswith(b"\x92"):  # an array of two
+            return msgspec.msgpack.decode(data, type=Brief)
+        return msgspec.msgpack.decode(data, type=Block)
     except msgspec.DecodeError as error:
         raise DamagedState(f"a block cannot be read: {error}") from None

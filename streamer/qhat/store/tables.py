@@ -7,11 +7,13 @@ from typing import Any, Final
 
 from qhat.store.changes import Changes
 from qhat.store.disk import Disk
+from qhat.store.file import File
 from qhat_core.join.rows import JoinRow
 from qhat_core.join.table import Held, Table, pack, unpack
+from qhat_core.limits import ENDLESS
 from qhat_core.state.parts import decode
 
-_MEMORY: Final = 32 << 20  # bytes of rows to hold in memory
+MEMORY: Final = 32 << 20  # bytes of rows to hold in memory
 _OVERHEAD: Final = 500  # bytes that a row takes besides its outputs and labels
 _PACKED_OVERHEAD: Final = 200  # and that a packed one takes besides its bytes
 _SPILL: Final = 1000  # rows between looks at the memory in use
@@ -42,10 +44,10 @@ class SpillingTable(Table):
     While it overflows it packs its rows, as most are then bound for the disk.
     """
 
-    def __init__(self, folder: str | None, memory: int = _MEMORY, packed: bool = False) -> None:
+    def __init__(self, file: File, name: str = "waiting", memory: int = MEMORY, packed: bool = False) -> None:
         super().__init__(packed)
         self.changes: Changes | None = None
-        self._folder, self._memory = folder, memory
+        self._file, self._name, self._memory = file, name, memory
         self._disk: Disk | None = None
         self._appended = 0
         self._bytes = 0  # of the rows appended since the last look
@@ -68,7 +70,7 @@ class SpillingTable(Table):
             self._appended = self._bytes = 0
 
     def _hold(self, id: str, row: JoinRow) -> Held:
-        held: Held = pack(row) if self.packed or (self._disk is not None and self._disk.count()) else row
+        held: Held = pack(row) if self.packed or (self._disk is not None and self._disk.index.count) else row
         if self.changes is not None:
             self.changes.note(id, held)
         return held
@@ -93,13 +95,13 @@ class SpillingTable(Table):
             self.changes.note(id, None)
 
     def oldest(self) -> tuple[str, JoinRow]:
-        if self._disk is not None and self._disk.count():
-            return self._disk.after(-1, 1)[0]
+        if self._disk is not None and self._disk.index.count:
+            return self._disk.page(-1, 1)[0]
         id = next(iter(self.held))
         return id, unpack(self.held[id])
 
     def remove_oldest(self) -> None:
-        if self._disk is not None and self._disk.count():
+        if self._disk is not None and self._disk.index.count:
             self.remove(*self.oldest())
         else:
             self._removed(self.held.popitem(False)[0])
@@ -108,7 +110,14 @@ class SpillingTable(Table):
         """Every id that is in the table now, up to an order. The table may change between steps."""
         in_memory = [id for id, _ in takewhile(lambda item: _order(item[1]) <= up_to, self.held.items())]
         on_disk = min([up_to, *[_order(held) - 1 for held in islice(self.held.values(), 1)]])
-        return chain(self._disk.ids(on_disk) if self._disk else (), in_memory)
+        return chain((id for id, _ in self._disk.rows(on_disk)) if self._disk else (), in_memory)
+
+    def rows(self) -> Iterator[tuple[str, JoinRow]]:
+        return chain(self._disk.rows(ENDLESS) if self._disk else (), super().rows())
+
+    def newest(self, count: int) -> list[JoinRow]:
+        found = super().newest(count)
+        return found + [row for _, row in self._disk.page(ENDLESS, count - len(found), True)] if self._disk else found
 
     def stored_bytes(self) -> float:
         """A guess, from an even sample of the rows in memory."""
@@ -124,10 +133,19 @@ class SpillingTable(Table):
 
     def _spill(self, count: int) -> None:
         if (count := min(count, len(self.held))) > 0:
-            self._disk = self._disk or Disk(self._folder)
+            self._disk = self._disk or Disk(self._file, self._name)
             oldest: list[tuple[str, Any]] = [self.held.popitem(False) for _ in range(count)]
             self._disk.add([(id, _order(held), pack(held)) for id, held in oldest])
 
-    def close(self) -> None:
-        if self._disk:
-            self._disk.close()
+    def on_disk(self) -> tuple[int, int]:
+        """What `resume` needs, once the file has been committed."""
+        if self._disk is None:
+            return 0, 0
+        self._disk.flush()
+        return self._disk.index.count, self._disk.index.digest
+
+    def resume(self, count: int, digest: int) -> None:
+        """Begin with the rows that are in the file."""
+        if count:
+            self._disk, self.length = Disk(self._file, self._name), count
+            self._disk.read_index(count, digest)

@@ -18,6 +18,7 @@ class ShardView(NamedTuple):
     lag: Mapping[Any, int]  # by topic and partition
     held: Mapping[Any, int] = {}  # offsets behind a producer's long transaction
     state_lost: float | None = None  # when its state was last found to be gone
+    underreplicated: Mapping[str, int] = {}  # by topic
 
 
 class Board:

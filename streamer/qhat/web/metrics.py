@@ -235,6 +235,13 @@ PER_SHARD: list[Spec[ShardView]] = [
         "When the stored state was last found to be gone.",
         lambda s: s.state_lost,
     ),
+    Spec(
+        GAUGE,
+        "missing_replicas",
+        "How many replicas fewer than the inputs one of qhat's topics had at the start.",
+        lambda s: {(topic,): count for topic, count in s.underreplicated.items()},
+        ("topic",),
+    ),
 ]
 
 

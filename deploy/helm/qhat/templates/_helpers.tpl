@@ -3,6 +3,10 @@
 {{ contains "qhat" .Release.Name | ternary .Release.Name (printf "%s-qhat" .Release.Name) }}
 {{- end }}
 
+{{- define "qhat.account" -}}
+{{ .Values.serviceAccount.name | default (ternary (include "qhat.name" .) "default" .Values.serviceAccount.create) }}
+{{- end }}
+
 {{- define "qhat.labels" -}}
 app.kubernetes.io/name: qhat
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

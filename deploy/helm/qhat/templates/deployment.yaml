@@ -13,7 +13,11 @@ spec:
         {{- include "qhat.labels" . | nindent 8 }}
       annotations:
         checksum/settings: {{ toJson .Values.settings | sha256sum | quote }}
+        {{- range $key, $value := .Values.podAnnotations }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
     spec:
+      serviceAccountName: {{ include "qhat.account" . | quote }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -29,6 +33,7 @@ spec:
         - name: qhat
           image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           args: [run, --config, /etc/qhat/settings/qhat.toml, --metrics, "0.0.0.0:9464", --state-dir, /var/lib/qhat]
+          env: {{ toJson .Values.env }}
           ports:
             - {name: metrics, containerPort: 9464}
           startupProbe:
@@ -49,6 +54,7 @@ spec:
           volumeMounts:
             - {name: settings, mountPath: /etc/qhat/settings, readOnly: true}
             - {name: store, mountPath: /var/lib/qhat}
+            - {name: temporary, mountPath: /tmp}
             {{- if .Values.secret }}
             - {name: secrets, mountPath: /etc/qhat/secrets, readOnly: true}
             {{- end }}
@@ -58,8 +64,10 @@ spec:
       volumes:
         - name: settings
           configMap: {name: {{ include "qhat.name" . }}}
+        - name: temporary
+          emptyDir: {sizeLimit: 64Mi}
         - name: store
-          emptyDir: {sizeLimit: {{ .Values.storeSize }}}
+          {{- .Values.storeVolume | default (dict "emptyDir" (dict "sizeLimit" .Values.storeSize)) | toYaml | nindent 10 }}
         {{- with .Values.secret }}
         - name: secrets
           secret: {secretName: {{ quote . }}, defaultMode: 288}  # 0440

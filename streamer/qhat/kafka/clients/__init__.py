@@ -6,7 +6,7 @@ from qhat.kafka.clients.interface import Client
 from qhat.settings.loading import Settings
 from qhat.settings.options import BrokerOptions
 from qhat_core.config import require
-from qhat_core.errors import SetupError
+from qhat_core.errors import SetupError, needs_extra
 
 
 def connect(settings: Settings) -> Client:
@@ -22,5 +22,5 @@ def connect(settings: Settings) -> Client:
     try:
         from qhat.kafka.clients.confluent.client import Confluent
     except ImportError:
-        raise SetupError("this client needs the confluent extra; in a clone, run: pip install '.[confluent]'") from None
+        raise SetupError(needs_extra("this client", "confluent")) from None
     return Confluent(options)

@@ -1,6 +1,9 @@
 """The narrow interface that qhat needs from a Kafka client."""
 
+import atexit
+import re
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -10,7 +13,9 @@ from qhat.kafka.clients.clock import Clock
 from qhat.kafka.clients.messages import Message, Partition, Record
 
 T = TypeVar("T")
-QUICK, SLOW = 8.0, 25.0  # seconds allowed for a question, and for a transaction
+# Seconds allowed for a question, and for a transaction. A frozen broker never says no, and new clients avoid it.
+QUICK, SLOW = 5.0, 12.0
+REQUEST_MS = 4000  # after which a client drops a connection
 SESSION_MS = 7000  # silence after which a process loses its shards; brokers allow no less than 6,000 by default
 HEARTBEAT_MS = 1000
 BATCH_BYTES = 64 * 1024 * 1024  # the most that one compressed batch may inflate to
@@ -29,10 +34,15 @@ def read_ahead(partitions: int) -> int:
 class BrokerError(Exception):
     """Kafka did not do what was asked. It may later."""
 
+    def refuses(self, what: str) -> bool:
+        """Whether Kafka gave one of these errors, by a pattern that ignores how each client spells it."""
+        return bool(re.search(what, str(self).replace("_", ""), re.IGNORECASE))
+
 
 class Topic(NamedTuple):
     id: str  # changes when a topic is deleted and made again; empty from a broker that gives none
     partitions: int
+    replicas: int = 1
 
 
 def known_id(id: object) -> str:
@@ -102,7 +112,7 @@ class Client(Protocol):
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], replicas: int | None = None) -> None:
         """Make a topic, unless another process just did. It may be slow to show. None means the broker's default."""
 
     def config(self, topic: str) -> dict[str, str]: ...
@@ -115,8 +125,8 @@ class Client(Protocol):
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:
         """The group's offsets, for those of the partitions that have one."""
 
-    def assignment(self, group: str, member: str) -> set[int]:
-        """The partitions that the group's coordinator says a member has. None of them during a rebalance."""
+    def members(self, group: str) -> dict[str, set[int]]:
+        """Each with the partitions that the group's coordinator says it has. None of them during a rebalance."""
 
     def member(self, group: str, topic: str) -> Member:
         """It outlives this client."""
@@ -163,7 +173,15 @@ def within(seconds: float, what: str, call: Callable[[], T]) -> T:
     return future.result()
 
 
-def discard(close: Callable[[], object]) -> None:
-    """Closing can block too, while the broker is away."""
+def discard(close: Callable[[], object], seconds: float = 0.1) -> None:
+    """Closing can block too, while a broker is away. After `seconds` it goes on in the background."""
     with suppress(Exception):
-        within(2, "close", close)
+        within(seconds, "close", close)
+
+
+@atexit.register
+def _finish_closing() -> None:
+    deadline = time.monotonic() + 2
+    for thread in threading.enumerate():
+        if thread.name == "close":
+            thread.join(deadline - time.monotonic())

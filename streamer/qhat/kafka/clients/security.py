@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import re
 import ssl
 import time
 import urllib.parse
@@ -12,7 +14,7 @@ from typing import TypeVar
 from qhat.kafka.clients.interface import QUICK, BrokerError
 from qhat.settings.options import BrokerOptions
 from qhat.settings.secrets import secret
-from qhat_core.errors import SetupError
+from qhat_core.errors import SetupError, needs_extra
 
 T = TypeVar("T")
 
@@ -47,8 +49,23 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def _signed(broker: str) -> str:
+    """A token for MSK, from the credentials that AWS's library finds. It is good for 15 minutes."""
+    try:
+        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+    except ImportError:
+        raise SetupError(needs_extra("aws-msk-iam", "msk")) from None
+    named = re.search(r"\.([a-z0-9-]+)\.amazonaws\.com", broker)
+    if not (region := named[1] if named else os.environ.get("AWS_REGION")):
+        raise SetupError("the broker's name does not show its region; set AWS_REGION")
+    try:
+        return str(MSKAuthTokenProvider.generate_auth_token(region)[0])
+    except Exception as error:  # of many kinds, whose words can hold a secret
+        raise BrokerError(f"AWS's library found no usable credentials ({type(error).__name__})") from None
+
+
 class Tokens:
-    """For OAUTHBEARER: the password itself, or a token that `sasl_token_url` gives for it (RFC 6749, section 4.4)."""
+    """For OAUTHBEARER: the password itself, what `sasl_token_url` gives for it (RFC 6749), or what AWS signs."""
 
     def __init__(self, options: BrokerOptions) -> None:
         self._options = options
@@ -56,6 +73,10 @@ class Tokens:
 
     def current(self) -> str:
         options = self._options
+        if options.sasl_mechanism == "aws-msk-iam":
+            if time.time() >= self.expiry:
+                self._token, self.expiry = _signed(options.bootstrap[0]), time.time() + 300
+            return self._token
         if not options.sasl_token_url:
             self.expiry = time.time() + 60
             return password(options)
@@ -84,7 +105,7 @@ class NoLogin(Exception):
 def log_in(options: BrokerOptions, connect: Callable[[float], T]) -> T:
     """Call `connect` with its time limit. If it fails, raise one sentence that says why."""
     bootstrap = ", ".join(options.bootstrap)
-    for seconds in (QUICK, 2 * QUICK):
+    for seconds in (QUICK, 4 * QUICK):
         try:
             return connect(seconds)
         except NoLogin as error:
@@ -105,6 +126,8 @@ def _explain(bootstrap: str, words: str) -> str | None:
         return f"the broker at {bootstrap} does not offer this sasl_mechanism"
     if any(sign in words for sign in ("saslauthenticationfailed", "authentication failed", "authentication error")):
         return f"the broker at {bootstrap} refused the SASL user name, password or token"
+    if any(sign in words for sign in ("gssapi error", "gsserror", "major (")):
+        return f"Kerberos gave no ticket for the broker at {bootstrap}; run kinit, or set KRB5_CLIENT_KTNAME"
     if "alert" in words and "certificate" in words:
         return f"the broker at {bootstrap} refused the client's certificate; check ssl_cert_file"
     return None

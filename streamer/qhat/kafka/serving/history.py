@@ -1,7 +1,7 @@
 """What the commands topic remembers of a deployment. It is kept for ever, and so outlives a lost state topic.
 
 A shard adds a record with the first commit that it ever makes, and again whenever its inputs change or its state is
-found to be gone.
+found to be gone. Another record says when the number of shards has changed.
 """
 
 import logging
@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from qhat.kafka.clients.interface import BrokerError, Client, OutOfRange, read_range
 from qhat.kafka.clients.messages import Message, Partition, Record
-from qhat.kafka.commands import RESULT, START, Result, order_id
+from qhat.kafka.commands import LAYOUT, RESULT, START, Result, order_id
 from qhat.kafka.source.routing import is_read_by
-from qhat.kafka.topics import Topics
+from qhat.kafka.topics import Layout, Topics
 from qhat.store.blocks import Cursor
 from qhat_core.config import require
 
@@ -28,12 +28,20 @@ class Start(Struct):
     state_lost: float | None = None  # when this shard last found its state gone
 
 
+def stored_layout(client: Client, topics: Topics) -> Layout | None:
+    """None before the first start."""
+    found = client.topics([first := f"{topics.output}.state", topics.commands])
+    changed = History(client, topics).layout if topics.commands in found else None
+    return changed or (Layout(found[first].partitions) if first in found else None)
+
+
 class History:
     def __init__(self, client: Client, topics: Topics) -> None:
         self._client, self._topics = client, topics
         self._inputs: list[str] | None = None  # of the latest start
         self._starts: dict[int, Start] = {}
-        self._obeyed: dict[int, int] = {}  # by shard, the offset after the last command that it has answered
+        self.layout: Layout | None = None
+        self.obeyed: dict[int, int] = {}  # by shard, the offset after the last command that it has answered
         self._commands: dict[str, int] = {}  # that offset for each command
         partition = Partition(topics.commands, 0)
         start, end = client.starts([partition])[partition], client.ends([partition])[partition]
@@ -52,9 +60,12 @@ class History:
             if record.key == START:
                 start = msgspec.json.decode(record.value or b"", type=Start)
                 self._starts[start.shard], self._inputs = start, start.inputs
+            elif record.key == LAYOUT:
+                self.layout = msgspec.json.decode(record.value or b"", type=Layout)
+                self.obeyed = dict.fromkeys(range(self.layout.shards), max(self.obeyed.values(), default=0))
             elif record.key == RESULT:
                 result = msgspec.json.decode(record.value or b"", type=Result)
-                self._obeyed[result.shard] = max(self._obeyed.get(result.shard, 0), self._commands.get(result.id, 0))
+                self.obeyed[result.shard] = max(self.obeyed.get(result.shard, 0), self._commands.get(result.id, 0))
             else:
                 self._commands[order_id(record)] = record.offset + 1
 
@@ -75,7 +86,7 @@ class History:
 
     def begin(self, shard: int, has_state: bool) -> Start:
         before = self._starts.get(shard)
-        if has_state or (before is None and shard not in self._obeyed):
+        if has_state or (before is None and shard not in self.obeyed):
             return Start(shard, self._topics.inputs, before.state_lost if before else None)
         log.error(
             "shard %d: its state in topic %s is lost, with its pending predictions, calibration and totals; "
@@ -103,8 +114,8 @@ class History:
         ):
             log.error("group %s has no offset for %s, so what is there now is passed over", topics.group, unknown[0])
             offsets |= self._client.ends(unknown)
-        if start.shard in self._obeyed:
-            offsets[Partition(topics.commands, 0)] = self._obeyed[start.shard]
+        if self.obeyed.get(start.shard):
+            offsets[Partition(topics.commands, 0)] = self.obeyed[start.shard]
         for (topic, number), offset in offsets.items():
             cursors.setdefault(topic, Cursor("", {})).offsets[number] = offset
         return cursors

@@ -1,13 +1,17 @@
 """Reading one shard's partition of the state topic into a journal."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from zlib import crc32
 
 from qhat.kafka.clients.interface import Client, OutOfRange, Reader, Replaced, read_range, replaced
 from qhat.kafka.clients.messages import Partition, Record
 from qhat.kafka.topics import describe
-from qhat.store import blocks
+from qhat.store import blocks, copy
 from qhat.store.journal import Journal
+
+log = logging.getLogger("qhat")
 
 
 class Replica:
@@ -23,19 +27,38 @@ class Replica:
         self.check()
         end = self.end()
         if self._reader is None:
-            earliest = self._client.starts([self._partition])[self._partition]
-            newest = self._newest(earliest, end)
-            self._journal.expect(newest.first if newest else 0)
-            self._reader = self._client.reader()
-            self._reader.assign(
-                {self._partition: newest.start if newest and earliest < newest.start < end else earliest}
-            )
+            start, self._reader = self._begin(end), self._client.reader()
+            self._reader.assign({self._partition: start})
         for record in self._records(self._reader, end):
             if self._orphans is not False:
                 self._orphans = self._is_orphan(record)
             if not self._orphans:
                 self._journal.apply(record.value or b"")
+                self.save_copy(record.offset, record.value or b"")
         self.check()
+
+    def save_copy(self, offset: int, value: bytes, last: bool = False) -> None:
+        """If one is due, given the record that the journal has reached."""
+        if self._journal.copy_due(now := self._client.clock.monotonic(), last):
+            self._journal.save_copy(copy.Bookmark(self._id, offset, crc32(value)), now)
+
+    def _begin(self, end: int) -> int:
+        """The offset to read from: past the local copy, if the log still goes on from that."""
+        earliest, head = self._client.starts([self._partition])[self._partition], copy.find(self._journal.file)
+        with closing(self._client.reader()) as reader:
+            newest = self._newest(reader, earliest, end)
+            last = head.last if head and newest and newest.first < head.number else None
+            if head and last and not replaced(last.topic, self._id) and earliest <= last.offset < end:
+                reader.assign({self._partition: last.offset})
+                record = next(self._records(reader, end), None)
+                if record and (record.offset, crc32(record.value or b"")) == (last.offset, last.checksum):
+                    self._journal.resume(head)
+                    log.info("%s is read from offset %d, where the local store ends", self._partition, last.offset)
+                    self._orphans = False
+                    return last.offset + 1
+        self._journal.file.delete()
+        self._journal.expect(newest.first if newest else 0)
+        return newest.start if newest and earliest < newest.start < end else earliest
 
     def _is_orphan(self, record: Record) -> bool:
         """An owner can write on after its topic is made again. In a whole log, no number is past its offset."""
@@ -57,16 +80,15 @@ class Replica:
             raise Replaced(f"{self._partition} has lost records that were already read")
         return self.last_end
 
-    def _newest(self, earliest: int, end: int) -> blocks.Piece | None:
+    def _newest(self, reader: Reader, earliest: int, end: int) -> blocks.Piece | None:
         """The last record, which tells where the live ones begin, however far compaction has got."""
-        with closing(self._client.reader()) as reader:
-            low, back, newest = end, 2, None
-            while newest is None and low > earliest:
-                low, back = max(earliest, end - back), back * 8
-                reader.assign({self._partition: low})
-                for record in self._records(reader, end):
-                    newest = blocks.read_piece(record.value or b"")
-            return newest
+        low, back, newest = end, 2, None
+        while newest is None and low > earliest:
+            low, back = max(earliest, end - back), back * 8
+            reader.assign({self._partition: low})
+            for record in self._records(reader, end):
+                newest = blocks.read_piece(record.value or b"")
+        return newest
 
     def _records(self, reader: Reader, end: int) -> Iterator[Record]:
         try:

@@ -9,6 +9,7 @@ from qhat.kafka.clients.interface import BrokerError, Member
 from qhat.kafka.serving.worker import Process, Worker
 
 log = logging.getLogger("qhat")
+_JOINING = 12.0  # seconds after which a member is replaced, as it may be waiting for a frozen broker
 _DRAIN = 25.0  # seconds to wait for the last commits, within the 30 that Kubernetes allows
 
 
@@ -18,7 +19,7 @@ class Service:
         self._workers: dict[int, Worker] = {}
         self._member: Member | None = None
         self._owned: set[int] = set()
-        self._said = ""
+        self._said, self._joined = "", 0.0  # when it was last in the group, or began to join
 
     def run(self) -> None:
         try:
@@ -32,14 +33,19 @@ class Service:
             self._drain()
 
     def _poll(self) -> str | None:
+        clock = self._process.clock
         try:
             if self._member is None:
                 with closing(self._process.connect()) as client:
                     self._member = client.member(self._topics.members, self._topics.state)
-            owned = self._member.poll(0.1)
+                self._joined = clock.monotonic()
+            if (owned := self._member.poll(0.1)) is not None:
+                self._joined = clock.monotonic()
+            elif clock.monotonic() > self._joined + _JOINING:
+                raise BrokerError("could not join the group in time")
         except BrokerError as error:
             self._leave()
-            self._process.clock.sleep(0.5)
+            clock.sleep(0.5)
             return f"paused: {error}"
         self._owned = owned or set()
         return "joining" if owned is None else None

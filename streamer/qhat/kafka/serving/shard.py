@@ -8,6 +8,7 @@ Invariants:
 
 import copy
 import logging
+import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -37,6 +38,7 @@ from qhat_core.events import Event, Skipped
 log = logging.getLogger("qhat")
 _RENEW = 3600.0  # seconds between commits of offsets that have not moved, which Kafka would in time forget
 _PACE = 0.03  # seconds between commits, at least, unless there is a backlog
+_LAZY = 0.5  # and between those that would write nothing but state
 _EVENTS = 40_000  # per commit, as a transaction that is too large would time out at every attempt
 _EXPIRIES = 50_000  # per commit
 
@@ -56,7 +58,6 @@ class Shard(ExitStack):
         super().__init__()
         self._number, self._topics, self._client, self._clock = number, topics, client, client.clock
         self._writer, self._journal, self._replica = writer, journal, replica
-        topics.check_shards(journal.shards)
 
         def room(*names: str | None) -> int:
             return min(int(client.config(name)["max.message.bytes"]) for name in names if name)
@@ -66,8 +67,8 @@ class Shard(ExitStack):
             topics, number, settings.get(MappingOptions), room(topics.output, topics.review, topics.outcomes)
         )
         self._thresholds = Thresholds(topics.thresholds, number, room(topics.thresholds), self._clock)
-        self._pipeline = journal.open(settings.engine())
-        calibrate(self._pipeline, settings)
+        self.pipeline = journal.open(settings.engine())
+        calibrate(self.pipeline, settings)
         history = History(client, topics)
         self._start = history.begin(number, has_state=bool(journal.shards))
         self._unsent = history.messages(self._start)
@@ -82,7 +83,7 @@ class Shard(ExitStack):
             )
             self._sources, self._router = [self._commands, self._inputs], None  # the engine is served from the last
             if topics.shards > 1:
-                slack = routing.slack(self._pipeline.engine.config.max_wait)
+                slack = routing.slack(self.pipeline.engine.config.max_wait)
                 self._router = routing.Router(topics, number, slack)
                 self._sources.append(
                     stack.enter_context(closing(routing.Routed(client, topics, number, slack, cursors)))
@@ -90,11 +91,12 @@ class Shard(ExitStack):
             replica.end()
             self.push(stack.pop_all())
         self._positions: dict[Partition, int] | None = None  # as committed
-        self._checked = self._renewed = self._ran = self._clock.monotonic()
+        self._checked = self._renewed = self._ran = self._committed = self._clock.monotonic()
+        self._changed = set(self.pipeline.unsaved)  # the models, since the last commit
+        self._urgent = self._draining = False
         self._unsaid = True  # whether settings that match no model have yet to be looked for
 
-    def refresh(self) -> None:
-        """Ask Kafka about the inputs. Unlike a batch, this can be tried again after it fails."""
+    def _refresh(self) -> None:
         for source in self._sources:
             source.refresh()
         if (now := self._clock.monotonic()) > self._checked + 1:
@@ -103,9 +105,10 @@ class Shard(ExitStack):
         if now > self._renewed + _RENEW:
             self._positions, self._renewed = None, now
 
-    def run_batch(self) -> ShardView:
-        """Process and commit one batch, and give what may now be shown."""
-        clock, pipeline, served = self._clock, self._pipeline, self._sources[-1]
+    def run_batch(self) -> ShardView | None:
+        """Process one batch. Unless its commit can wait for the next, give what may now be shown."""
+        self._refresh()
+        clock, pipeline, served = self._clock, self.pipeline, self._sources[-1]
         if all(source.caught_up() for source in self._sources):
             clock.sleep(max(0.0, self._ran + _PACE - clock.monotonic()))
         elapsed, self._ran = clock.monotonic() - self._ran, clock.monotonic()
@@ -113,7 +116,7 @@ class Shard(ExitStack):
             self._send(effects)
             del effects  # kafka-python's tracebacks keep this frame alive until a collection, and events can be large
         records = self._inputs.taken + served.taken
-        last = [Skipped(lost=(lost := sum(source.take_lost() for source in self._sources))), *self._outbox.oversized]
+        last = [Skipped(lost=sum(source.take_lost() for source in self._sources)), *self._outbox.oversized]
         self._outbox.oversized = []
         if not records and served.caught_up() and pipeline.engine.now:
             # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
@@ -122,20 +125,41 @@ class Shard(ExitStack):
         for command in commands.commands(self._commands.take(0)):
             self._send(pipeline.run([command], 0))
         positions = self._inputs.positions() | served.positions()
-        changed = (
-            records or lost or self._unsent or self._outbox.news or pipeline.unsaved or positions != self._positions
-        )
-        if changed or self._journal.busy or self._thresholds.due:
-            self._commit(positions)
+        self._thresholds.earn(served.size)
+        if self._urgent or self._unsent or self._outbox.news or self._journal.busy or self._positions is None:
+            self._commit()
+        elif pipeline.dirty or positions != self._positions or self._thresholds.due:
+            if clock.monotonic() < self._committed + _LAZY:
+                return None
+            self._commit()
         if self._unsaid and pipeline.engine.totals.predictions and served.caught_up():
             self._unsaid = False
             for words in pipeline.unused_settings():
                 log.warning("so far, %s", words)
         lag = {partition: lag for source in self._sources[1:] for partition, lag in source.lag().items()}
         totals = copy.deepcopy(pipeline.engine.totals)
-        return ShardView(pipeline.reports(), totals, lag, self._inputs.held(), self._start.state_lost)
+        about = self._inputs.held(), self._start.state_lost, self._topics.underreplicated
+        return ShardView(pipeline.reports(), totals, lag, *about)
+
+    def finish(self) -> None:
+        """Leave the next owner no events to run again, and a local store that is up to date."""
+        self._refresh()
+        self._commit(last=True)
+
+    def drain(self, alive: Callable[[], None]) -> None:
+        """Take no more input, and serve only the commands and what has already been routed here."""
+        self._draining, sources = True, [each for each in self._sources if each is not self._inputs]
+        if isinstance(routed := self._sources[-1], routing.Routed):
+            routed.slack = math.inf
+        self._refresh()
+        while any(lag for source in sources for lag in source.lag().values()):
+            alive()
+            self.run_batch()
+        self.finish()
 
     def _read(self) -> Iterable[Event]:
+        if self._draining:
+            return () if self._router is None else routing.unpack(self._sources[-1].take(0.02))
         if self._router is None:
             return self._decoder.events(self._inputs.take(0.1), _EVENTS)
         own = self._router.route(self._decoder.events(self._inputs.take(0.01), _EVENTS))
@@ -145,21 +169,28 @@ class Shard(ExitStack):
     def _send(self, effects: Effects) -> None:
         """Hand messages to the client while they are in the processor's cache."""
         self._outbox.add(effects)
+        self._changed.update(effects.changed)
         if messages := self._outbox.take():
+            self._urgent = True
             self._writer.send(messages)
 
-    def _commit(self, positions: dict[Partition, int]) -> None:
-        pipeline, topics, news, end = self._pipeline, self._topics, self._outbox.news, self._replica.last_end
+    def _commit(self, last: bool = False) -> None:
+        positions, self._committed = self._inputs.positions() | self._sources[-1].positions(), self._clock.monotonic()
+        pipeline, topics, news, end = self.pipeline, self._topics, self._outbox.news, self._replica.last_end
         at_once = any(isinstance(each, Result) for each in news)
         messages = self._unsent + self._thresholds.messages(
-            pipeline.reports(), pipeline.engine.models.by_name, pipeline.unsaved, at_once
+            pipeline.reports(), pipeline.engine.models.by_name, self._changed, at_once
         )
         cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
-        stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end)
+        whole = last or self._journal.copy_due(self._committed)
+        stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end, whole)
         messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
         self._writer.commit(messages, topics.group, positions if positions != self._positions else {})
         await_marker(self._client, self._replica.end, end + len(stored))
         self._positions, self._unsent, self._outbox.news = positions, [], []
+        self._changed, self._urgent = set(), False
+        if not self._draining:
+            self._replica.save_copy(end + len(stored) - 1, stored[-1][1] or b"", last)
         for each in news:
             if isinstance(each, AlarmChange):
                 log_alarm(each)

@@ -1,6 +1,7 @@
 """The thread that keeps one shard served: it restores, fences, serves, and after any failure starts again."""
 
 import logging
+import sqlite3
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -16,12 +17,11 @@ from qhat.kafka.topics import Topics
 from qhat.settings.loading import Settings
 from qhat.settings.options import StoreOptions
 from qhat.store.blocks import DamagedState
-from qhat.store.disk import DiskError, cannot_write
+from qhat.store.file import DiskError, File, cannot_write
 from qhat.store.journal import Journal
 from qhat.web.board import Board
 
 log = logging.getLogger("qhat")
-_PATIENCE = 60.0  # seconds for which a shard's state is kept in memory while Kafka does not answer
 
 
 class Process(NamedTuple):
@@ -78,11 +78,13 @@ class Worker:
             self._trouble = f"paused: {error}"
         except DamagedState as error:
             self._trouble = f"paused: the state in topic {self._topics.state} is incomplete, as {error}"
-        except DiskError as error:
+        except sqlite3.OperationalError as error:
             self._trouble = f"paused: {cannot_write(error)}"
+        except DiskError as error:
+            log.warning("%s: the local store is damaged (%s), so it is rebuilt from Kafka", self.name, error)
         self._failures += 1
         self._beat()
-        self._rest(min(0.1 * 2 ** min(self._failures, 10), 5.0))
+        self._rest(min(0.1 * 2 ** min(self._failures, 10), 1.0))
 
     def _beat(self, doing: str | None = None) -> None:
         self._board.beat(self.name, self._trouble or doing)
@@ -103,7 +105,8 @@ class Worker:
     def _attempt(self, stack: ExitStack) -> None:
         client = stack.enter_context(closing(self._connect()))
         self._topics.check_present(client)
-        journal = stack.enter_context(closing(Journal(self._settings.get(StoreOptions).state_dir)))
+        file = File(self._settings.get(StoreOptions).state_dir, f"{self._topics.output[:200]}.{self._number}")
+        journal = Journal(stack.enter_context(file))
         with closing(Replica(client, Partition(self._topics.state, self._number), journal, self._restoring)) as replica:
             replica.catch_up()  # refuses a newer format before anything is written
             while not self._confirmed(client):
@@ -112,10 +115,12 @@ class Worker:
                 self._restoring()
                 self._rest(0.2)
                 replica.catch_up()
-            History(client, self._topics).check_inputs(journal.cursors)  # before the rightful owner is fenced
+            self._topics.check_shards(journal.shards)  # before the rightful owner is fenced
+            History(client, self._topics).check_inputs(journal.cursors)
             writer = stack.enter_context(closing(client.writer(f"{self._topics.group}.{self._number}")))
             end_hanging(client, writer, self._topics, self._number)
             replica.catch_up()  # now that the last owner is fenced, this is all of it
+            self._topics.check_shards(journal.shards)
         shard = stack.enter_context(
             Shard(self._number, self._settings, self._topics, client, writer, journal, replica, self._wait)
         )
@@ -126,20 +131,15 @@ class Worker:
 
     def _confirmed(self, client: Client) -> bool:
         """Ask the coordinator itself: a process that has just woken up still believes that it owns its shards."""
-        return self.owned and self._number in client.assignment(self._topics.members, self._member())
+        return self.owned and self._number in client.members(self._topics.members).get(self._member(), ())
 
     def _serve(self, shard: Shard) -> None:
-        answered = self._clock.monotonic()
+        """After any failure it starts again with new clients, which recover sooner than those that met it."""
         while self.owned and not self.stopping:
-            try:
-                shard.refresh()
-            except BrokerError as error:
-                if self._clock.monotonic() - answered > _PATIENCE:
-                    raise
-                self._beat(f"paused: {error}")
-                self._rest(0.5)
-                continue
-            self._board.publish(self._number, shard.run_batch())
-            answered, self._trouble, self._failures = self._clock.monotonic(), None, 0
+            if (view := shard.run_batch()) is not None:
+                self._board.publish(self._number, view)
+            self._trouble, self._failures = None, 0
             self._beat()
+        if self.owned:
+            shard.finish()
         raise _Interrupted

@@ -17,7 +17,7 @@ from qhat.reading.times import seconds
 from qhat.settings.loading import Settings
 from qhat.settings.options import MappingOptions, RegistryOptions, TopicOptions
 from qhat_core import limits
-from qhat_core.errors import Reason, Rejected, SetupError
+from qhat_core.errors import Reason, Rejected, SetupError, needs_extra
 from qhat_core.events import Event, Fields, Labelling, Prediction, Skipped, Unreadable
 
 Origin = tuple[str, int, int]  # a topic, partition and offset
@@ -44,6 +44,20 @@ def add_events(events: list[Event], time: float, origin: Any, pair: Pair, cargo:
         events.append(Labelling(time, origin, cargo, pair.label, pair.labelled_at, prediction))
 
 
+def _response(data: bytes) -> Any:
+    """Of the Open Inference Protocol, in either of its encodings."""
+    try:
+        return decode(data)
+    except Rejected as error:
+        if error.reason != Reason.MALFORMED or not data:
+            raise
+    try:
+        from qhat.reading.inference import response
+    except ImportError:
+        raise SetupError(needs_extra("a response in Protobuf", "registry")) from None
+    return response(data)
+
+
 class Decoder:
     """`wait` is called with the trouble for as long as the schema registry is down. It can raise to give up."""
 
@@ -60,16 +74,15 @@ class Decoder:
         }
         self._kept_headers = frozenset(name.lower() for name in mapping.keep_headers)
         self._date_order = mapping.date_order
-        self._needs_key = "_key" in self._mapper.names()
+        self._needs_key = "_key" in self._mapper.names() or mapping.preset == "seldon"
         self._wait = wait
         self._registry: Any = None
+        self._protobuf = frozenset(topics.predictions if mapping.preset in ("oip", "seldon") else ())
         if registry.registry_url:
             try:
                 from qhat.reading.registry import Registry
             except ImportError:
-                raise SetupError(
-                    "registry_url needs the registry extra; in a clone, run: pip install '.[registry]'"
-                ) from None
+                raise SetupError(needs_extra("registry_url", "registry")) from None
             self._registry = Registry(registry)
 
     def events(self, records: Iterable[Record], most: float = math.inf) -> Iterator[Event]:
@@ -88,7 +101,8 @@ class Decoder:
             headers = self._headers_to_keep(record) if record.headers else None
             if record.value is None:  # a tombstone, such as follows each delete in a change log
                 return [Skipped(filtered=1)]
-            rows = self._rows(record, self._value(record.value))
+            binary = topic in self._protobuf and record.value[:1] in b"\n\x12\x1a\x22\x2a"  # a response's first field
+            rows = self._rows(record, _response(record.value) if binary else self._value(record.value))
         except Rejected as error:
             return [Unreadable(origin, Cargo(record.value), error)]
         # Each row of a large message has its own dead letter, which must not repeat all of the message.

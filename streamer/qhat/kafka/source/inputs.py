@@ -66,7 +66,7 @@ class Inputs:
     ) -> None:
         self._lost = self._assigned = 0
         self.lookahead = 1  # records that must be buffered behind the next one, unless the partition has no more
-        self.taken = self._size = 0  # the records of the last batch, and their bytes
+        self.taken = self.size = 0  # the records of the last batch, and their bytes
         self._now = self._until = 0.0  # the clock and `_limit`, when last asked
         self._span = _SHORTEST
         self._client, self._topics, self._mine = client, topics, mine
@@ -149,7 +149,7 @@ class Inputs:
 
         Records are read as they are asked for, so each is still in the processor's cache. The caller may stop early.
         """
-        self.taken = self._size = 0
+        self.taken = self.size = 0
         if not self._lanes:
             return
         lanes, patience = self._lanes.values(), max(wait, 0.02)
@@ -172,7 +172,7 @@ class Inputs:
             timeout = 0.01 if starved else 0.0
 
     def _full(self) -> bool:
-        return self.taken >= _BATCH_RECORDS or self._size >= _BATCH_BYTES
+        return self.taken >= _BATCH_RECORDS or self.size >= _BATCH_BYTES
 
     def _starved(self, lane: Lane) -> bool:
         return len(lane.buffer) <= self.lookahead and lane.read < lane.end
@@ -264,7 +264,7 @@ class Inputs:
         record = lane.buffer.popleft()
         record.time = lane.time = lane.due
         self.taken += 1
-        self._size += record.size
+        self.size += record.size
         lane.bytes -= record.size + RECORD_OVERHEAD
         if self._starved(lane):
             heads.clear()

@@ -43,6 +43,10 @@ def is_read_by(shard: int, topics: Topics, partition: Partition) -> bool:
     return (first + partition.number) % topics.shards == shard
 
 
+def shard_of(id: str, shards: int) -> int:
+    return crc32(id.encode()) % shards
+
+
 def _pack(prediction: Prediction | None, label: Labelling | None, id: str) -> bytes:
     """One row, with only the fields that the engine reads."""
     first = prediction or label
@@ -118,7 +122,7 @@ class Router:
         except Rejected as error:
             own.append(Unreadable(first.origin, first.cargo, error))
             return
-        shard = crc32(id.encode()) % len(self._told)
+        shard = shard_of(id, len(self._told))
         if self._packed[shard] and (self._sizes[shard] > _ENVELOPE or self._time > self._told[shard] + self._span):
             self._seal(shard)
         if not self._packed[shard]:
@@ -150,13 +154,13 @@ class Routed(Inputs):
     def __init__(self, client: Client, topics: Topics, shard: int, slack: float, cursors: Mapping[str, Cursor]) -> None:
         reader = pieces.Whole(client.reader())
         super().__init__(client, reader, [topics.routed], partial(is_read_by, shard, topics), cursors)
-        self._slack, self.lookahead = slack, 0
+        self.slack, self.lookahead = slack, 0
 
     def _time(self, lane: Lane, now: float) -> float:
         return float(lane.buffer[0].key or 0)
 
     def _limit(self) -> float:
-        return min((lane.time for lane in self._lanes.values() if not lane.buffer), default=math.inf) + self._slack
+        return min((lane.time for lane in self._lanes.values() if not lane.buffer), default=math.inf) + self.slack
 
     def caught_up(self) -> bool:
         return super().caught_up() and self._limit() > self._clock.time()

@@ -27,8 +27,8 @@ from qhat.kafka.clients.interface import (
     HEARTBEAT_MS,
     MESSAGE_BYTES,
     QUICK,
+    REQUEST_MS,
     SESSION_MS,
-    SLOW,
     BrokerError,
     Topic,
     discard,
@@ -58,6 +58,7 @@ _SOON = (
     KafkaError.NOT_COORDINATOR,
     KafkaError.NOT_LEADER_FOR_PARTITION,
 )
+_NO_KERBEROS = "this confluent-kafka has no Kerberos; use kafka-python, or build it against the system's librdkafka"
 _SAFE = {"enable.auto.commit": False, "enable.auto.offset.store": False, "isolation.level": "read_committed"}
 
 
@@ -72,11 +73,13 @@ def _security(options: BrokerOptions) -> dict[str, Any]:
             "ssl.key.password": security.key_password(options) or None,
         }
     if options.sasl_mechanism:
-        config["sasl.mechanism"] = options.sasl_mechanism.upper()
-        if options.sasl_mechanism == "oauthbearer":
+        config["sasl.mechanism"] = options.mechanism
+        if options.mechanism == "OAUTHBEARER":
             tokens = security.Tokens(options)
             tokens.current()
-            config["oauth_cb"] = lambda _: (tokens.current(), tokens.expiry)
+            config["oauth_cb"] = lambda _: (tokens.current(), tokens.expiry, "qhat", options.sasl_extensions)
+        elif options.mechanism == "GSSAPI":
+            config["sasl.kerberos.min.time.before.relogin"] = 0  # the ticket is the system's, as with kafka-python
         else:
             config |= {"sasl.username": options.sasl_username, "sasl.password": security.password(options)}
     return {key: value for key, value in config.items() if value is not None}
@@ -96,6 +99,8 @@ class Confluent:
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
             "retry.backoff.ms": 20,
+            "socket.timeout.ms": REQUEST_MS,
+            "socket.connection.setup.timeout.ms": int(QUICK * 1000),
             "socket.nagle.disable": True,
             "enable.metrics.push": False,
             **_security(options),
@@ -118,6 +123,7 @@ class Confluent:
             return kind({**self._common, **config, **self._users})
         except KafkaException as error:
             words = error.args[0].str()  # which can quote a value, and so a secret
+            require("No provider for SASL mechanism GSSAPI" not in words, _NO_KERBEROS)
             named = (
                 words if words.startswith("No such configuration property") else "one has a value that it cannot take"
             )
@@ -148,20 +154,20 @@ class Confluent:
                 if error is None or error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     topic = future.result()
                     high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
-                    found[name] = Topic(
-                        known_id(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions)
-                    )
+                    id = known_id(uuid.UUID(int=high % 2**64 << 64 | low % 2**64))
+                    replicas = min((len(each.replicas) for each in topic.partitions), default=1)
+                    found[name] = Topic(id, len(topic.partitions), replicas)
         return found
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], replicas: int | None = None) -> None:
         try:
             self._ask(
                 f"create topic {name}",
                 self._admin.create_topics,
-                [NewTopic(name, partitions or -1, config=dict(config))],
+                [NewTopic(name, partitions or -1, replicas or -1, config=dict(config))],
             )
         except BrokerError as error:
-            if "TOPIC_ALREADY_EXISTS" not in str(error):
+            if not error.refuses("TopicAlreadyExists"):
                 raise
 
     def config(self, topic: str) -> dict[str, str]:
@@ -191,17 +197,20 @@ class Confluent:
         consumer = self._make(Consumer, {**_SAFE, "group.id": group})
         try:
             with errors("read a group's offsets"):
-                found = consumer.committed([TopicPartition(*each) for each in partitions], SLOW) if partitions else []
+                found = consumer.committed([TopicPartition(*each) for each in partitions], QUICK) if partitions else []
         finally:
             discard(consumer.close)
         if failed := [each.error.name() for each in found if each.error]:
             raise BrokerError(f"could not read a group's offsets: {failed[0]}")
         return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
-    def assignment(self, group: str, member: str) -> set[int]:
+    def members(self, group: str) -> dict[str, set[int]]:
         found = self._ask("describe a group", self._admin.describe_consumer_groups, [group])[group]
-        mine = [each for each in found.members if each.member_id == member and found.state == ConsumerGroupState.STABLE]
-        return {partition.partition for each in mine for partition in each.assignment.topic_partitions}
+        stable = found.state == ConsumerGroupState.STABLE
+        return {
+            member.member_id: {each.partition for each in member.assignment.topic_partitions} if stable else set()
+            for member in found.members
+        }
 
     def member(self, group: str, topic: str) -> "_Member":
         timing = {
@@ -239,6 +248,7 @@ class Confluent:
             **({"transactional.id": transactional_id, "transaction.timeout.ms": 30_000} if transactional_id else {}),
             "enable.idempotence": True,
             "message.timeout.ms": 20_000,
+            "request.timeout.ms": REQUEST_MS,
             "message.max.bytes": MESSAGE_BYTES,
             "partitioner": "murmur2_random",  # as Java's client and kafka-python do
             "compression.type": "lz4",
@@ -289,4 +299,4 @@ class _Member:
         return self._id
 
     def close(self) -> None:
-        discard(self._consumer.close)
+        discard(self._consumer.close, 2)

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from qhat.kafka.clients.interface import (
     BAD_HEADER,
     POLL_RECORDS,
+    QUICK,
     SLOW,
     TOO_LARGE,
     UNREADABLE,
@@ -123,7 +124,7 @@ class Writer:
         self._groups: dict[str, Any] = {}
         if transactional:
             with errors("start transactions"):
-                within(SLOW + 1, "start transactions", lambda: producer.init_transactions(SLOW))
+                within(QUICK + 1, "start transactions", lambda: producer.init_transactions(QUICK))
 
     def send(self, messages: Sequence[Message]) -> None:
         with errors("commit"):

@@ -5,7 +5,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
@@ -26,6 +28,7 @@ from qhat.kafka.clients.interface import (
     HEARTBEAT_MS,
     MESSAGE_BYTES,
     QUICK,
+    REQUEST_MS,
     SESSION_MS,
     SLOW,
     BrokerError,
@@ -39,7 +42,7 @@ from qhat.kafka.clients.messages import Partition
 from qhat.settings.loading import refuse_unknown
 from qhat.settings.options import BrokerOptions
 from qhat_core.config import require
-from qhat_core.errors import SetupError
+from qhat_core.errors import SetupError, needs_extra
 
 T = TypeVar("T")
 
@@ -79,11 +82,14 @@ _log.propagate = False
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def __init__(self, options: BrokerOptions) -> None:
-        self._tokens = security.Tokens(options)
+        self._tokens, self._extensions = security.Tokens(options), options.sasl_extensions
         self._tokens.current()
 
     def token(self) -> str:
         return self._tokens.current()
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
 
 
 def _security(options: BrokerOptions) -> dict[str, Any]:
@@ -92,9 +98,11 @@ def _security(options: BrokerOptions) -> dict[str, Any]:
         config["ssl_context"] = context = security.tls_context(options)
         context.check_hostname = str(options.client_options.get("ssl_check_hostname")).lower() != "false"
     if options.sasl_mechanism:
-        config["sasl_mechanism"] = options.sasl_mechanism.upper()
-        if options.sasl_mechanism == "oauthbearer":
+        config["sasl_mechanism"] = options.mechanism
+        if options.mechanism == "OAUTHBEARER":
             config["sasl_oauth_token_provider"] = _Tokens(options)
+        elif options.mechanism == "GSSAPI":
+            require(bool(find_spec("gssapi")), needs_extra("gssapi", "kerberos"))
         else:
             config |= {"sasl_plain_username": options.sasl_username, "sasl_plain_password": security.password(options)}
     return config
@@ -130,6 +138,10 @@ def _ask(what: str, call: Callable[[], T]) -> T:
     return call_within(QUICK, what, repeat)
 
 
+def _close(connecting: Future[Any]) -> None:
+    discard(lambda: connecting.result().close(), 0)
+
+
 def _never_create_topics(cluster: Any) -> None:
     """The clients accept `allow_auto_create_topics`, but do not pass it on to where it takes effect."""
     cluster.config["allow_auto_create_topics"] = False
@@ -143,34 +155,50 @@ class KafkaPython:
             "bootstrap_servers": list(options.bootstrap),
             "client_id": "qhat",
             "bootstrap_timeout_ms": QUICK * 1000,
-            "request_timeout_ms": 15_000,
+            "request_timeout_ms": REQUEST_MS,
             "reconnect_backoff_max_ms": 1000,
             "retry_backoff_ms": 20,
             **_security(options),
         }
         self._users = {key: _typed(key, value) for key, value in options.client_options.items()}
         self._admin = security.log_in(options, self._connect)
-        self._offsets = {True: self._consumer()}  # by whether they see only what is committed
+        self._offsets: dict[bool, Any] = {}  # by whether they see only what is committed
         self._lock = threading.Lock()
 
     def _connect(self, seconds: float) -> Any:
+        """The library would spend all its time on a silent address. So all race, and later clients use the winner."""
         _causes.seen.clear()
-        try:
-            return self._make(KafkaAdminClient, {"bootstrap_timeout_ms": seconds * 1000})
-        except errors.KafkaError as error:
-            raise security.NoLogin(" ".join([repr(error), *_causes.seen.copy()])) from None
+        addresses, failure = self._common["bootstrap_servers"], None
+        pool, config = ThreadPoolExecutor(len(addresses)), {"bootstrap_timeout_ms": seconds * 1000}
+        race = {
+            pool.submit(self._make, KafkaAdminClient, config | {"bootstrap_servers": each}): each for each in addresses
+        }
+        pool.shutdown(wait=False)
+        for future in as_completed(race):
+            if not isinstance(failure := future.exception(), errors.KafkaError):
+                self._common["bootstrap_servers"] = [race.pop(future)]
+                for loser in race:
+                    loser.add_done_callback(_close)
+                return future.result()
+        raise security.NoLogin(" ".join([repr(failure), *_causes.seen.copy()]))
 
     def _make(self, kind: Any, config: Mapping[str, Any]) -> Any:
+        users, made = (
+            {key: value for key, value in self._users.items() if key in kind.DEFAULT_CONFIG},
+            object.__new__(kind),
+        )
         try:
-            return kind(
-                **{**self._common, **config, **{k: v for k, v in self._users.items() if k in kind.DEFAULT_CONFIG}}
-            )
+            made.__init__(**{**self._common, **config, **users})
         except (errors.KafkaConfigurationError, ValueError) as error:
             raise SetupError(f"the Kafka client refuses its settings: {error}") from None
+        except errors.KafkaError:
+            discard(lambda: made._client.close())  # or its thread would run for ever
+            raise
+        return made
 
     def _consumer(self, **more: Any) -> Any:
         safe = {"enable_auto_commit": False, "isolation_level": "read_committed", "metrics_enabled": False}
-        consumer = call_within(SLOW, "connect", lambda: self._make(KafkaConsumer, safe | more))
+        consumer = call_within(QUICK + 1, "connect", lambda: self._make(KafkaConsumer, safe | more))
         _never_create_topics(consumer._cluster)
         return consumer
 
@@ -179,15 +207,17 @@ class KafkaPython:
         for topic in _ask("describe topics", lambda: self._admin.describe_topics(list(names))):
             error = errors.for_code(topic["error_code"])
             if error is errors.NoError:
-                found[topic["name"]] = Topic(known_id(topic.get("topic_id")), len(topic["partitions"]))
+                replicas = min((len(each["replica_nodes"]) for each in topic["partitions"]), default=1)
+                found[topic["name"]] = Topic(known_id(topic.get("topic_id")), len(topic["partitions"]), replicas)
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise BrokerError(f"could not describe topic {topic['name']}: {error.__name__}")
         return found
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], replicas: int | None = None) -> None:
         def create() -> None:
+            layout = {"num_partitions": partitions or -1, "replication_factor": replicas or -1}
             with suppress(errors.TopicAlreadyExistsError):
-                self._admin.create_topics({name: {"num_partitions": partitions or -1, "configs": dict(config)}})
+                self._admin.create_topics({name: layout | {"configs": dict(config)}})
             self._admin.wait_for_topics([name])
 
         call_within(SLOW, f"create topic {name}", create)
@@ -200,12 +230,17 @@ class KafkaPython:
         return {key: entry["value"] for key, entry in entries.items()}
 
     def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        return self._list(self._offsets[True].beginning_offsets, partitions)
+        return self._list(self._seeing(True).beginning_offsets, partitions)
 
     def ends(self, partitions: Collection[Partition], committed: bool = True) -> dict[Partition, int]:
+        return self._list(self._seeing(committed).end_offsets, partitions)
+
+    def _seeing(self, committed: bool) -> Any:
         if committed not in self._offsets:
-            self._offsets[committed] = self._consumer(isolation_level="read_uncommitted")
-        return self._list(self._offsets[committed].end_offsets, partitions)
+            self._offsets[committed] = self._consumer(
+                isolation_level="read_committed" if committed else "read_uncommitted"
+            )
+        return self._offsets[committed]
 
     def _list(self, ask: Any, partitions: Collection[Partition]) -> dict[Partition, int]:
         if not partitions:
@@ -225,11 +260,16 @@ class KafkaPython:
         found = _ask("read a group's offsets", lambda: self._admin.list_group_offsets(group))
         return {Partition(*each): position.offset for each, position in found[group].items() if each in partitions}
 
-    def assignment(self, group: str, member: str) -> set[int]:
+    def members(self, group: str) -> dict[str, set[int]]:
         found = _ask("describe a group", lambda: self._admin.describe_groups([group]))[group]
-        mine = [each for each in found["members"] if each["member_id"] == member and found["group_state"] == "Stable"]
-        topics = [topic for each in mine for topic in (each["member_assignment"] or {}).get("assigned_partitions", ())]
-        return {number for topic in topics for number in topic["partitions"]}
+
+        def dealt(member: Any) -> set[int]:
+            assignment = found["group_state"] == "Stable" and member["member_assignment"]
+            return {
+                number for topic in (assignment or {}).get("assigned_partitions", ()) for number in topic["partitions"]
+            }
+
+        return {member["member_id"]: dealt(member) for member in found["members"]}
 
     def member(self, group: str, topic: str) -> Member:
         timing = {
@@ -256,7 +296,7 @@ class KafkaPython:
             "linger_ms": 1000,  # a flush ends every transaction, so nothing waits this long
             "metrics_enabled": False,
         }
-        producer = call_within(SLOW, "connect", lambda: self._make(KafkaProducer, config))
+        producer = call_within(QUICK + 1, "connect", lambda: self._make(KafkaProducer, config))
         _never_create_topics(producer._metadata)
         return Writer(producer)
 

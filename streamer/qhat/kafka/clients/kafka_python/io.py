@@ -16,6 +16,7 @@ from kafka.structs import MemberState
 
 from qhat.kafka.clients.interface import (
     POLL_RECORDS,
+    QUICK,
     SLOW,
     BrokerError,
     OutOfRange,
@@ -77,7 +78,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         return str(self._consumer.group_metadata().member_id)
 
     def close(self) -> None:
-        discard(self._consumer.close)
+        discard(self._consumer.close, 2)
 
 
 class Reader:
@@ -132,7 +133,7 @@ class Writer:
         self._transactional = bool(producer.config["transactional_id"])
         try:
             if self._transactional:
-                call_within(SLOW, "start transactions", producer.init_transactions)
+                call_within(QUICK, "start transactions", producer.init_transactions)
         except BrokerError:
             self.close()
             raise
