@@ -32,8 +32,8 @@ kafka: .venv/.installed $(JARS)/.fetched  ## a local broker on 127.0.0.1:9092, u
 simulate: compiled  ## 10,000 seeded faults on Kafka in memory, with every answer checked after each
 	$(COMPILED) $(BIN)/python -m tests.kafka.simulated $(or $(FAULTS),10000) $(or $(SEED),0)
 
-chaos: compiled $(JARS)/.fetched  ## 200 faults on three brokers under traffic, with every answer checked after each
-	$(COMPILED) $(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0) --client $(or $(CLIENT),kafka-python)
+chaos: compiled $(JARS)/.fetched  ## 200 faults with each client on three brokers under traffic, with every answer checked after each
+	$(COMPILED) $(BIN)/python -m tests.kafka.chaos $(or $(FAULTS),200) $(or $(SEED),0)
 
 bench: compiled $(JARS)/.fetched  ## speed beside other tools, each in an environment of its own; BENCH= names another
 	$(COMPILED) $(BIN)/python -m tests.benchmarks.$(or $(BENCH),speed) $(PARTS)

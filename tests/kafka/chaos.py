@@ -1,4 +1,4 @@
-"""Faults under traffic, with a full audit after each. Usage: python -m tests.kafka.chaos FAULTS SEED [FLAG]..."""
+"""Faults under traffic, with a full audit after each. Usage: python -m tests.kafka.chaos FAULTS SEED"""
 
 import itertools
 import json
@@ -10,8 +10,8 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +22,20 @@ from tests.kafka.audit import check_outcomes
 from tests.kafka.services import Brokers, Deployment, until
 from tests.streamer.test_web import samples
 
+CLIENTS = ("kafka-python", "confluent-kafka")
+
 
 class Storm(ExitStack):
-    def __init__(self, app, shards, processes, seed, backlog=0, clients=()):
+    def __init__(self, app, shards, processes, seed, backlog=0, clients=(), pause=0.08):
         super().__init__()
         self.clients = itertools.cycle([["--client", each] for each in clients] or [[]])
         self.app, self.shards, self.random = app, shards, random.Random(seed)
         self.truth, self.unlabelled, self.labelled, self.answers, self.sent = {}, [], {}, {}, []
         self.outcomes, self.judged, self.unchecked = f"{app.output}.outcomes", [], {}
-        self.flowing, self.sending = True, threading.Lock()
-        self.producer = self.enter_context(app.broker.producer(reconnect_backoff_max_ms=500, request_timeout_ms=4000))
-        self.stalls = defaultdict(list)  # by fault: seconds until Kafka did without a broker, and then until answers
+        self.flowing, self.sending, self.pause = True, threading.Lock(), pause
+        self.producer = self.enter_context(
+            app.broker.producer(reconnect_backoff_max_ms=500, request_timeout_ms=4000, metadata_max_age_ms=3000)
+        )
         self.live = [self.start() for _ in range(processes)]
         self.values = random.Random(seed)
         self.send(backlog, 0)  # enough of these overflow to the local store
@@ -48,7 +51,9 @@ class Storm(ExitStack):
                 self.outcomes,
                 bootstrap_servers=app.broker.address.split(","),
                 max_poll_records=50_000,
-                fetch_max_wait_ms=50,
+                fetch_max_wait_ms=200,
+                request_timeout_ms=4000,
+                metadata_max_age_ms=3000,
                 **options,
             )
         )
@@ -85,8 +90,8 @@ class Storm(ExitStack):
     def flow(self):
         while self.flowing:
             with self.sending:
-                self.send(10, 9)
-            time.sleep(0.04)
+                self.send(20, 18)
+            time.sleep(self.random.uniform(0, 2 * self.pause))
 
     def scrape(self):
         return [sample for process in self.live for sample in samples(process.get("/metrics")[1])]
@@ -101,7 +106,12 @@ class Storm(ExitStack):
 
     def audit(self):
         """One answer per prediction, every label learned once, and the exported misses are the true ones."""
-        until(lambda: all(each.get("/readyz")[0] == 200 for each in self.live), lambda: f"recovery\n{self.logs()}", 120)
+        until(
+            lambda: all(each.get("/readyz")[0] == 200 for each in self.live),
+            lambda: f"recovery\n{self.logs()}",
+            120,
+            0.3,
+        )
         with self.sending:
             self.producer.flush()
             assert all(future.succeeded() for future in self.sent)
@@ -129,7 +139,7 @@ class Storm(ExitStack):
                 final = sum(record["label"] == self.truth[record["id"]] for record in self.judged)
                 return len(self.answers) >= len(self.truth) and final >= len(self.unchecked)
 
-            totals = until(settled, lambda: f"the totals\n{self.logs()}", 120)
+            totals = until(settled, lambda: f"the totals\n{self.logs()}", 120, 0.3)
             until(read, "the answers")
             read()
             assert self.answers.keys() == self.truth.keys()
@@ -153,6 +163,7 @@ class Storm(ExitStack):
         time.sleep(self.random.uniform(0.2, 1.2))
         getattr(self, fault)()
         self.audit()
+        return fault
 
     def kill(self):
         victim = self.owner()
@@ -169,73 +180,28 @@ class Storm(ExitStack):
         self.app.broker.stop(self.random.choice([signal.SIGKILL, signal.SIGTERM]))
         self.app.broker.start()
 
-    @contextmanager
-    def without(self, node, fault):
-        """For taking a broker away. It ends once every shard has answered without that broker."""
-        nodes = self.app.broker.nodes
-        with nodes[nodes.index(node) - 1].admin(request_timeout_ms=1000) as admin:
-
-            def replaced():
-                with suppress(KafkaError):
-                    partitions = [each for topic in admin.describe_topics() for each in topic["partitions"]]
-                    return all(nodes.index(node) not in each["isr_nodes"] for each in partitions)
-
-            began = time.monotonic()
-            yield
-            until(replaced, "Kafka to do without the broker")
-            again, before = time.monotonic(), self.answered()
-
-        def resumed():
-            now = self.answered()
-            return all(now[shard] > before.setdefault(shard, now[shard]) for shard in now) and len(now) == self.shards
-
-        until(resumed, lambda: f"answers\n{self.logs()}", 120)
-        self.stalls[fault].append((again - began, time.monotonic() - again))
-        print("{}: Kafka took {:.1f} s, and qhat {:.1f} s more".format(fault, *self.stalls[fault][-1]), flush=True)
-
     def answered(self):
         return {each.labels["shard"]: each.value for each in self.scrape() if each.name == "qhat_predictions_total"}
 
-    def bounce(self, node, fault, how=signal.SIGKILL, wipe=False):
-        with self.without(node, fault):
-            node.process.send_signal(how)
-        node.process.wait()
-        if wipe:
-            shutil.rmtree(node.folder / "logs")
-        node.start()
-        self.app.broker.ready()
+    def restart(self):
+        for each in self.live:
+            each.stop(signal.SIGKILL)
+        self.live = [self.start(each.state_dir) for each in self.live]
 
-    def roll_a_broker(self):
-        self.bounce(self.random.choice(self.app.broker.nodes), "a broker stopped", signal.SIGTERM)
+    def wait_for_answers(self):
+        """From every shard. Gives the seconds that it took."""
+        began, before = time.monotonic(), {}
 
-    def kill_a_leader(self):
-        self.bounce(self.app.broker.leader(self.app.output), "a leader or coordinator killed")
+        def resumed():
+            now = self.answered()
+            return sum(count > before.setdefault(shard, count) for shard, count in now.items()) == self.shards
 
-    def kill_a_coordinator(self):
-        topic = self.random.choice(["__transaction_state", "__consumer_offsets"])
-        self.bounce(self.app.broker.leader(topic), "a leader or coordinator killed")
-
-    def lose_a_disk(self):
-        self.bounce(self.app.broker.leader(f"{self.app.output}.state"), "a broker's disk lost", wipe=True)
-
-    def freeze_a_broker(self, restart=False):
-        with self.without(
-            node := self.random.choice(self.app.broker.nodes), "a broker frozen" + " at a start" * restart
-        ):
-            node.process.send_signal(signal.SIGSTOP)
-            if restart:
-                for each in self.live:
-                    each.stop(signal.SIGKILL)
-                self.live = [self.start(each.state_dir) for each in self.live]
-        node.process.send_signal(signal.SIGCONT)
-        self.app.broker.ready()
-
-    def start_beside_a_frozen_broker(self):
-        self.freeze_a_broker(restart=True)
+        until(resumed, lambda: f"answers\n{self.logs()}", 120, 0.4)
+        return time.monotonic() - began
 
     def change_shards(self):
         old, self.shards = self.live, self.random.choice([each for each in (1, 2, 3) if each != self.shards])
-        self.live = [self.start(each.state_dir) for each in old]
+        self.live = [self.start(each.state_dir) for each in old[:2]]
         for each in old:
             each.stop(self.random.choice([signal.SIGTERM, signal.SIGKILL]))
 
@@ -255,42 +221,94 @@ class Storm(ExitStack):
         assert leaver.stop() == 0
 
     def choose(self):
-        faults = ["kill", "freeze", "refuse_a_record", "change_shards", "roll_a_broker", "lose_a_disk"]
-        faults += ["kill_a_leader", "kill_a_coordinator", "freeze_a_broker", "start_beside_a_frozen_broker"]
-        return self.random.choice(
-            faults + ["join"] * (len(self.live) <= self.shards) + ["leave"] * (len(self.live) > 1)
-        )
+        faults = ["kill", "freeze", "refuse_a_record", "change_shards"]
+        return self.random.choice(faults + ["join"] * (len(self.live) < 2) + ["leave"] * (len(self.live) > 1))
 
 
-def rage(shards, faults, seed, flags):
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        broker = Brokers(Path(folder), "log.cleaner.backoff.ms=2000")
-        stack.callback(broker.stop)
-        app = Deployment(broker, Path(folder), (3, 5), flags)
-        stack.callback(app.close)
-        storm = stack.enter_context(Storm(app, shards, 2, seed, backlog=70_000 * (shards == 1)))
-        struck = Counter()
-        for count in range(1, faults + 1):
-            fault, began = storm.choose(), time.monotonic()
-            storm.strike(fault)
-            struck[fault] += 1
-            print(
-                f"{count}: {fault}, {storm.shards} shard(s), sound after {time.monotonic() - began:.0f} s", flush=True
+class Weather:
+    """The faults of three brokers, which strike every storm on them. A broker stays away until all answer again."""
+
+    FAULTS = ("stop", "kill_a_leader", "kill_a_coordinator", "lose_a_disk", "freeze", "freeze_at_a_start")
+
+    def __init__(self, brokers, storms, seed):
+        self.brokers, self.storms, self.random = brokers, storms, random.Random(seed)
+        self.stalls = defaultdict(list)  # by fault: seconds until Kafka did without the broker, then for each storm
+
+    def each(self, work):
+        with ThreadPoolExecutor(len(self.storms)) as pool:
+            return list(pool.map(work, self.storms))
+
+    def victim(self, fault):
+        if fault == "kill_a_coordinator":
+            return self.brokers.leader(self.random.choice(["__transaction_state", "__consumer_offsets"]))
+        if fault in ("kill_a_leader", "lose_a_disk"):
+            return self.brokers.leader(self.random.choice(self.storms).app.output)
+        return self.random.choice(self.brokers.nodes)
+
+    def strike(self, fault):
+        nodes, node = self.brokers.nodes, self.victim(fault)
+        with nodes[nodes.index(node) - 1].admin(request_timeout_ms=1000) as admin:
+
+            def replaced():
+                with suppress(KafkaError):
+                    partitions = [each for topic in admin.describe_topics() for each in topic["partitions"]]
+                    return all(nodes.index(node) not in each["isr_nodes"] for each in partitions)
+
+            began, frozen = time.monotonic(), fault.startswith("freeze")
+            node.process.send_signal(
+                signal.SIGSTOP if frozen else signal.SIGTERM if fault == "stop" else signal.SIGKILL
             )
-        return struck + Counter(predictions=len(storm.truth)), dict(storm.stalls)
+            if fault == "freeze_at_a_start":
+                self.each(Storm.restart)
+            until(replaced, "Kafka to do without the broker", pause=0.4)
+            self.stalls[fault].append([time.monotonic() - began, *self.each(Storm.wait_for_answers)])
+        if frozen:
+            node.process.send_signal(signal.SIGCONT)
+        else:
+            node.process.wait()
+            if fault == "lose_a_disk":
+                shutil.rmtree(node.folder / "logs")
+            node.start()
+        self.brokers.ready()
+        self.each(Storm.audit)
 
 
-def main(faults, seed, *flags):
-    with ProcessPoolExecutor() as pool:
-        storms = [pool.submit(rage, shards, -(-int(faults) // 2), int(seed) + shards, flags) for shards in (1, 3)]
-        struck, stalls = zip(*(storm.result() for storm in storms), strict=True)
-    print("Nothing lost or doubled:", dict(sum(struck, Counter())))
-    for fault in sorted(set().union(*stalls)):
-        kafka, qhat = np.array([each for one in stalls for each in one.get(fault, ())]).T
+def rage(weather, rounds):
+    """In a round, either a broker fails, or a process or topic of each deployment does."""
+    struck = Counter()
+    for count in range(1, rounds + 1):
+        began = time.monotonic()
+        if weather.random.random() < 0.3:
+            weather.strike(fault := weather.FAULTS[sum(map(len, weather.stalls.values())) % len(weather.FAULTS)])
+            faults, stalls = [f"broker: {fault}"] * len(weather.storms), np.round(weather.stalls[fault][-1], 1)
+        else:
+            faults, stalls = weather.each(lambda storm: storm.strike(storm.choose())), ""
+        struck.update(faults)
         print(
-            f"{fault}, {len(qhat)} times: Kafka went on after {kafka.min():.0f} to {kafka.max():.0f} s, "
-            f"and answers {np.median(qhat):.1f} s later at the median, and {qhat.max():.1f} s at worst"
+            f"{count}: {', '.join(dict.fromkeys(faults))}, sound after {time.monotonic() - began:.0f} s",
+            stalls,
+            flush=True,
         )
+    return struck
+
+
+def main(faults, seed):
+    """Each client has two deployments, which begin with one shard and with two."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        brokers, storms = Brokers(Path(folder), "log.cleaner.backoff.ms=2000"), []
+        stack.callback(brokers.stop)
+        for number, (client, shards) in enumerate(itertools.product(CLIENTS, (1, 2))):
+            (own := Path(folder, str(number))).mkdir()
+            stack.callback((app := Deployment(brokers, own, (2, 3), ["--client", client])).close)
+            backlog = 70_000 * (shards == 1)
+            storms.append(stack.enter_context(Storm(app, shards, 1, int(seed) + number, backlog, pause=0.6)))
+        struck = rage(weather := Weather(brokers, storms, int(seed)), -(-int(faults) // 2))
+    print(f"Nothing lost or doubled of {sum(len(each.truth) for each in storms):,} predictions:", dict(struck))
+    for fault, rows in weather.stalls.items():
+        kafka, stalls = np.array(rows)[:, 0], np.array(rows)[:, 1:]
+        print(f"{fault}, {len(rows)} times: Kafka went on after {kafka.min():.0f} to {kafka.max():.0f} s")
+        for client, own in zip(CLIENTS, np.hsplit(stalls, 2), strict=True):
+            print(f"  {client} answered {np.median(own):.1f} s later at the median, and {own.max():.1f} s at worst")
 
 
 if __name__ == "__main__":

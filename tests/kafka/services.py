@@ -34,11 +34,11 @@ def free_port():
             return probe.getsockname()[1]
 
 
-def until(condition, what, seconds=60):
+def until(condition, what, seconds=60, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 
@@ -147,7 +147,8 @@ class Brokers(Broker):
             *(f"{topic}.num.partitions=3" for topic in ("offsets.topic", "transaction.state.log")),
             "min.insync.replicas=2",
             "transaction.state.log.min.isr=2",
-            "leader.imbalance.check.interval.seconds=10",
+            "leader.imbalance.check.interval.seconds=30",
+            "request.timeout.ms=10000",  # for which a coordinator waits on a frozen broker
         ]
         environment = {"HEAP": "384m", "CLUSTER": "q" * 21 + "A"}
         for id, each in enumerate(ports):
@@ -170,7 +171,7 @@ class Brokers(Broker):
                 return in_sync and len(admin.describe_cluster()["brokers"]) == 3
 
         with self.admin() as admin:
-            until(whole, "the replicas", 120)
+            until(whole, "the replicas", 120, 0.4)
 
     def leader(self, topic):
         with self.admin() as admin:

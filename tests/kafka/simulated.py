@@ -98,11 +98,13 @@ class Machine(Link, Clock):
             storm.shards,
             Process(storm.settings, topics, self.board, lambda: MemoryClient(self), self),
         )
+        self.started = False
         self.start("main", lambda: self._run(process))
 
     def _run(self, process):
         try:
             prepare(process, self.stop)
+            self.started = True
             Service(process, self.stop).run()
         except SetupError as error:
             assert re.search("could not|no longer for", str(error))  # noqa: PT017 (its supervisor starts it again)
@@ -243,7 +245,9 @@ class Storm:
             if not each.silence() and each.shards == self.shards
             for item in each.board.shards().items()
         ]
-        if sorted(number for number, _ in views) != list(range(self.shards)):
+        if sorted(number for number, _ in views) != list(range(self.shards)) or not all(
+            m.started for m in self.machines
+        ):
             return None
         found = Counter()
         for _, view in views:

@@ -3,7 +3,7 @@
 import resource
 import signal
 
-from tests.kafka.chaos import Storm
+from tests.kafka.chaos import CLIENTS, Storm, Weather
 from tests.kafka.services import until
 
 
@@ -12,13 +12,14 @@ def test_a_round_on_three_brokers(deploy, three_brokers):
     app = deploy((3, 5), broker=three_brokers)
     three_brokers.replicas = 2
     three_brokers.create(f"{app.output}.dead-letters")
-    with Storm(app, shards=1, processes=2, seed=1, clients=("kafka-python", "confluent-kafka")) as storm:
+    with Storm(app, shards=1, processes=2, seed=1, clients=CLIENTS) as storm:
         assert sorted(each.get("/readyz")[1] for each in storm.live) == ["serving\n", "standing by\n"]
         assert [(each.labels["topic"], each.value) for each in storm.owner().samples("qhat_missing_replicas")] == [
             (f"{app.output}.dead-letters", 1)
         ]
-        for fault in ("change_shards", "start_beside_a_frozen_broker", "lose_a_disk"):
-            storm.strike(fault)
+        storm.strike("change_shards")
+        for fault in ("freeze_at_a_start", "lose_a_disk"):
+            Weather(three_brokers, [storm], 0).strike(fault)
 
 
 def test_processes_join_leave_freeze_and_are_killed(deploy, client):
@@ -30,7 +31,7 @@ def test_processes_join_leave_freeze_and_are_killed(deploy, client):
 
 
 def test_the_only_broker_freezes_and_restarts(deploy, own_broker):
-    with Storm(deploy(broker=own_broker), 2, processes=2, seed=3, clients=("kafka-python", "confluent-kafka")) as storm:
+    with Storm(deploy(broker=own_broker), 2, processes=2, seed=3, clients=CLIENTS) as storm:
         until(lambda: all(each.samples("qhat_labels_total") for each in storm.live), "a shard each")
         own_broker.process.send_signal(signal.SIGSTOP)
         for qhat in storm.live:

@@ -50,12 +50,12 @@ class Pool:
         self.variance = 2.0  # of the swing, as a multiple of what chance alone gives
         self.drift_level = 1.0  # 0 on a stream that is still, and 1 on one that clearly drifts
         self.recent = Recent(self.lengths[:-1])
-        self._windows = windows = len(self.lengths)
-        self._curves = vec[float]([0.0] * (windows * POINTS))  # by window and step
-        self._losses = vec[float]([0.0] * (LAGS * windows))  # by lag and window
-        self._past = vec[float]([0.0] * (2 * LAGS * windows))  # two stages of a delay line, each by lag and window
-        self._levels = vec[float](1 - alpha - self.reach * np.linspace(-1, 1, POINTS))
-        self._pooled = [vec[float]()] * LAGS
+        self._windows = len(self.lengths)
+        # These are made with the first block, as most strata of a model with many never have one.
+        self._curves = vec[float]()  # by window and step
+        self._losses = vec[float]()  # by lag and window
+        self._past = vec[float]()  # two stages of a delay line, each by lag and window
+        self._pooled: list[vec[float]] = []
 
     def dump(self) -> dict[str, Any]:
         arrays = {"curves": list(self._curves), "losses": list(self._losses), "past": list(self._past)}
@@ -74,6 +74,7 @@ class Pool:
             part["variance"],
             part["unrest"],
         )
+        self._pooled = [vec[float]()] * LAGS
         self._curves, self._losses, self._past = (
             vec[float](part["curves"]),
             vec[float](part["losses"]),
@@ -86,6 +87,12 @@ class Pool:
             block = vec[float]([window.score(index) for index in range(start, window.length)])
             self._backtest(block)
             self._measure_drift(block)
+        else:
+            self._curves, self._losses = (
+                vec[float]([0.0] * (self._windows * POINTS)),
+                vec[float]([0.0] * (LAGS * self._windows)),
+            )
+            self._past = vec[float]([0.0] * (2 * LAGS * self._windows))
         for index in range(start, window.length):
             self.recent.add(window.score(index), window.turn(index))
         self.redraw(window, everything=not self.blocks)
@@ -123,6 +130,8 @@ class Pool:
 
     def redraw(self, window: Window, everything: bool) -> None:
         """Draw a window's curve anew once a sixteenth of it has changed. One that is not yet full uses all scores."""
+        if not len(self._curves):
+            return
         whole = vec[float]()
         for each, length in enumerate(self.lengths):
             if everything or not self.blocks % max(1, min(length, window.length) // (16 * self.block)):
@@ -137,7 +146,8 @@ class Pool:
         """The conformal quantiles, interpolated so that a short window is not biased, and capped at its maximum."""
         last = len(ordered) - 1
         for step in range(POINTS):
-            place = min(max(self._levels[step] * float(last + 2) - 1, 0.0), float(last))
+            level = 1 - self.alpha - self.reach * (float(step) * (1 / STEPS) - 1)
+            place = min(max(level * float(last + 2) - 1, 0.0), float(last))
             low = i64(place)
             self._curves[each * POINTS + step] = ordered[low] + (place - float(low)) * (
                 ordered[min(low + 1, last)] - ordered[low]

@@ -54,7 +54,8 @@ class Table:
         self.length -= 1
 
     def rows(self) -> Iterator[tuple[str, JoinRow]]:
-        return ((id, unpack(held)) for id, held in self.held.items())
+        for id, held in self.held.items():
+            yield id, unpack(held)
 
     def newest(self, count: int) -> list[JoinRow]:
         return [unpack(held) for held in islice(reversed(self.held.values()), count)]

@@ -1,12 +1,22 @@
 """The present coverage of a threshold, from river's ADWIN."""
 
+from importlib import machinery, util
 from typing import Any, Final
-
-from river.drift import ADWIN
 
 from qhat_core.observers.counts import Coverage
 
 _GROUP: Final = 4  # outcomes
+
+
+def _adwin() -> Any:
+    """Without its package, whose other detectors load most of SciPy, which takes a second and 70 MB."""
+    package: Any = util.find_spec("river.drift")
+    spec: Any = machinery.PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
+    spec.loader.exec_module(module := util.module_from_spec(spec))
+    return module.ADWIN
+
+
+ADWIN: Final = _adwin()
 
 
 class Rate:

@@ -188,7 +188,7 @@ class ModelTotals(Observer):
 
     def take_share(self, every: list["ModelTotals"], split: Split) -> None:
         """Of the totals of several shards. Nothing is pending until its rows are dealt."""
-        for name in (name for name in _NUMBERS if name != "automated_lately"):
+        for name in [name for name in _NUMBERS if name != "automated_lately"]:
             whole: Any = sum([getattr(each, name) for each in every])
             setattr(self, name, whole / split.shares if name == "interval_scores" else split.of(whole))
         self.sizes.take_share([each.sizes for each in every], split)

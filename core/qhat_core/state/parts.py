@@ -15,7 +15,7 @@ from msgspec import msgpack
 from qhat_core.errors import SetupError
 
 VERSION: Final = 2
-_CHUNK: Final = 512  # bytes
+_CHUNK: Final = 4096  # bytes
 Key = tuple[str, str, str, int]  # the kind of part, its model, its stratum and its chunk
 Place = tuple[str, str]  # a kind and a stratum, within one model
 encode: Final = msgpack.Encoder().encode
@@ -106,16 +106,8 @@ class Saver:
 
     def put_array(self, kind: str, stratum: str, data: bytes) -> None:
         """A part of which little changes at a time."""
-        before, end = self.last_version(kind, stratum, data) or b"", -(-len(data) // _CHUNK)
-        if before == data:
-            return
-        whole = min(len(before), len(data)) // _CHUNK
-        old, new = (
-            np.frombuffer(before, np.int64, whole * _CHUNK // 8),
-            np.frombuffer(data, np.int64, whole * _CHUNK // 8),
-        )
-        changed = [*np.flatnonzero((old != new).reshape(-1, _CHUNK // 8).any(axis=1)).tolist(), *range(whole, end)]
-        self.put_chunks(kind, stratum, range(end), {at: data[at * _CHUNK : (at + 1) * _CHUNK] for at in changed})
+        chunks = {low // _CHUNK: data[low : low + _CHUNK] for low in range(0, len(data), _CHUNK)}
+        self.put_chunks(kind, stratum, range(len(chunks)), chunks)
 
     def keep(self, kind: str, stratum: str) -> None:
         self._kept.add((kind, stratum))
@@ -142,12 +134,13 @@ class Saver:
         return changes
 
     def _set(self, key: Key, value: bytes | None) -> None:
-        old = self.parts.pop(key, None)
-        self.size += len(value or b"") - len(old or b"")
-        if value is not None:
-            self.parts[key] = value
-        if value != old:
+        if value != (old := self.parts.get(key)):
+            self.size += len(value or b"") - len(old or b"")
             self._changes[key] = value
+            if value is None:
+                del self.parts[key]
+            else:
+                self.parts[key] = value
 
 
 def bundled(about: Any, save: Callable[[Saver], None]) -> bytes:

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import chain, islice, takewhile
+from operator import itemgetter
 from typing import Any, Final
 
 from qhat.store.changes import Changes
@@ -110,7 +111,7 @@ class SpillingTable(Table):
         """Every id that is in the table now, up to an order. The table may change between steps."""
         in_memory = [id for id, _ in takewhile(lambda item: _order(item[1]) <= up_to, self.held.items())]
         on_disk = min([up_to, *[_order(held) - 1 for held in islice(self.held.values(), 1)]])
-        return chain((id for id, _ in self._disk.rows(on_disk)) if self._disk else (), in_memory)
+        return chain(map(itemgetter(0), self._disk.rows(on_disk)) if self._disk else (), in_memory)
 
     def rows(self) -> Iterator[tuple[str, JoinRow]]:
         return chain(self._disk.rows(ENDLESS) if self._disk else (), super().rows())

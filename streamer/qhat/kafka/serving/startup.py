@@ -66,9 +66,12 @@ def _change_shards(process: Process, client: Client, shards: int, stop: threadin
         def alive() -> None:
             chosen()
 
-        while not chosen(0.2) or client.members(topics.members):
+        while not chosen(0.2):
             pass
-        if stored_layout(client, topics) == topics.layout:
-            with Resharding(process, client, shards, alive) as resharding:
-                resharding.run()
-            process.clock.until(lambda: stored_layout(client, topics) != topics.layout, 10, 0.5)
+        while stored_layout(client, topics) == topics.layout:
+            if chosen() and not client.members(topics.members):
+                with Resharding(process, client, shards, alive) as resharding:
+                    resharding.run()
+                process.clock.until(lambda: stored_layout(client, topics) != topics.layout, 10, 0.5)
+                return
+            process.clock.sleep(0.5)

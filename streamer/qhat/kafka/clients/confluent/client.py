@@ -55,6 +55,9 @@ _OURS = frozenset(
 _SOON = (
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
     KafkaError.NOT_LEADER_FOR_PARTITION,
 )
@@ -190,6 +193,8 @@ class Confluent:
             return {}
         asked = {TopicPartition(*each): spec for each in partitions}
         found = self._ask("list offsets", self._admin.list_offsets, asked, isolation_level=level)
+        if any(info.offset < 0 for info in found.values()):  # how it reports a leader that did not answer
+            raise BrokerError("could not list offsets, as a broker did not answer")
         return {Partition(each.topic, each.partition): info.offset for each, info in found.items()}
 
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, int]:

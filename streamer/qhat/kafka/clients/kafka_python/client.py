@@ -158,6 +158,7 @@ class KafkaPython:
             "request_timeout_ms": REQUEST_MS,
             "reconnect_backoff_max_ms": 1000,
             "retry_backoff_ms": 20,
+            "metadata_max_age_ms": 3000,  # it does not always ask again when a leader has gone
             **_security(options),
         }
         self._users = {key: _typed(key, value) for key, value in options.client_options.items()}
