@@ -25,6 +25,8 @@ COMPILED = """
     qhat_core/events.py qhat_core/model.py qhat_core/models.py qhat_core/scoring.py qhat_core/shaping.py
     qhat_core/checkpoints.py qhat_core/records.py qhat_core/triage.py qhat_core/values.py
     qhat/pipeline.py qhat/reading/arrays.py qhat/reading/decode.py qhat/reading/pair.py qhat/reading/rows.py
+    qhat/reading/quantiles.py qhat/reading/times.py qhat/files/arrival.py qhat/files/numbers.py qhat/files/table.py
+    qhat/files/templates.py
     qhat/store/changes.py qhat/store/disk.py qhat/store/index.py qhat/store/redo.py qhat/store/tables.py
     qhat/kafka/clients/messages.py qhat/kafka/clients/confluent/io.py qhat/kafka/sink/outbox.py
     qhat/kafka/source/decoder.py qhat/kafka/source/inputs.py qhat/kafka/source/routing.py

@@ -18,4 +18,6 @@ CONTEXT: Final = "context "  # before the name of a context field that a mapping
 
 def read_fields(fields: dict[str, Any]) -> dict[str, Any]:
     """Without those that the engine never looks at."""
+    if EVENT_FIELDS.issuperset(fields):
+        return fields.copy()
     return {key: value for key, value in fields.items() if key in EVENT_FIELDS or str(key).startswith(CONTEXT)}

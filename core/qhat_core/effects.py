@@ -1,12 +1,15 @@
 """What comes out of the engine."""
 
+import math
 from typing import Any, Final, NamedTuple
 
 from mypy_extensions import mypyc_attr
 
-from qhat_core.errors import Rejected
+from qhat_core.classes import Classes
+from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Event, Fields, Prediction
 from qhat_core.join.rows import IssuedAnswer
+from qhat_core.values import name, number
 
 
 @mypyc_attr(acyclic=True)
@@ -42,6 +45,15 @@ class Answer:
     def interval(self) -> list[float | None] | None:
         """The two ends, None where unbounded. None when empty, and for other tasks."""
         return self.region if self.field == "interval" else None
+
+    def __contains__(self, label: Any) -> bool:
+        """Whether its set or interval holds a label, in any of the spellings that an event may give it."""
+        if self.field == "set":
+            return Classes(self.region).find(name(label, "label", Reason.BAD_LABEL)) is not None
+        if self.field != "interval":
+            raise TypeError(f"`in` is for sets and intervals, and this answer has {self.field}")
+        value, (low, high) = number(label, "label", Reason.BAD_LABEL), self.region or (math.inf, -math.inf)
+        return bool((low is None or low <= value) and (high is None or value <= high))
 
     def to_dict(self) -> Fields:
         """The answer as it is written to a topic or file."""

@@ -1,18 +1,21 @@
 """An outcome as one flat record, in the names under which `qhat replay` reads a table."""
 
-from qhat_core.effects import Outcome
+from qhat_core.effects import Answer, Outcome
 from qhat_core.events import Fields
 from qhat_core.model import Model
+
+
+def flat_region(answer: Answer) -> Fields:
+    if answer.field != "interval":
+        return {"set" if answer.field == "set" else "answer": answer.region}
+    low, high = answer.region or (None, None)
+    return {"interval_low": low, "interval_high": high}
 
 
 def record(model: Model, outcome: Outcome) -> Fields:
     issued, (name, version, horizon) = outcome.issued, model.identity
     score = model.scoring.at(issued.turn)
     answer = model.answer(score, outcome.id, outcome.output, issued)
-    region: Fields = {answer.field: answer.region} if answer.field == "set" else {"answer": answer.region}
-    if answer.field == "interval":
-        low, high = answer.region or (None, None)
-        region = {"interval_low": low, "interval_high": high}
     about = {
         "id": outcome.id,
         "model": name,
@@ -22,7 +25,7 @@ def record(model: Model, outcome: Outcome) -> Fields:
     }
     judged = {
         **score.describe(outcome.output),
-        **region,
+        **flat_region(answer),
         "status": answer.status,
         **({} if answer.automated is None else {"automated": answer.automated}),
         "label": _label(outcome),

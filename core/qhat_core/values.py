@@ -18,8 +18,14 @@ _BAD_ID: Final = Reason.BAD_ID  # an enum is slow to look a member up
 _MOST: Final = 2**63  # above any whole number that can be stored
 
 
+def as_array(value: Any) -> Any:
+    """A tensor of PyTorch as an array, wherever it is and whatever its type. Anything else stays as it is."""
+    return np.array(value.tolist()) if hasattr(value, "detach") else value
+
+
 def _native(value: Any) -> Any:
     """The text or number that a UUID, a decimal or an array of one value stands for."""
+    value = as_array(value)
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.tolist() if value.ndim == 0 else value.ravel().tolist()[0]
     if isinstance(value, Decimal):

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from msgspec import Raw
 from numpy.typing import ArrayLike
 
 from qhat.pipeline import Pipeline, log_alarm
 from qhat.reading import arrays
 from qhat.settings.loading import Settings, known, refuse_unknown
+from qhat.web.notebook import Report, shown
 from qhat_core.catalogue import EVENT_FIELDS
 from qhat_core.commands import ACTIONS
 from qhat_core.config import EngineConfig, JoinConfig, ModelConfig, require
@@ -22,7 +22,7 @@ from qhat_core.events import Command, Labelling, Prediction
 from qhat_core.identity import Identity
 from qhat_core.join.rows import restored_row
 from qhat_core.join.table import pack
-from qhat_core.report import Report, StreamTotals, report
+from qhat_core.report import StreamTotals, report
 from qhat_core.state.parts import VERSION, Saver, decode, encode
 
 __all__ = ["Answer", "Monitor", "RejectedRows"]
@@ -100,7 +100,10 @@ class Monitor:
 
     def learn_one(self, id: object, label: Any, model: str | None = None, horizon: object = None) -> None:
         """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
-        fields = {"id": id, "label": label[0] if type(label) is np.ndarray and label.shape == (1,) else label}
+        fields = {
+            "id": id,
+            "label": label[0] if getattr(label, "shape", None) == (1,) and not hasattr(label, "index") else label,
+        }
         if model or horizon is not None:
             fields |= {"model": model, "horizon": horizon}
         effects = self._pipeline.run([Labelling(self._clock(), None, 0, fields)])
@@ -149,7 +152,7 @@ class Monitor:
         """A model's threshold, totals and alarms. Raises `KeyError` before the model's first event."""
         engine = self._pipeline.engine
         name, models = model or engine.config.join.model, engine.models.by_name
-        return report(models.get(str(Identity(name))) or models[name])
+        return shown(report(models.get(str(Identity(name))) or models[name]))
 
     @property
     def totals(self) -> StreamTotals:

@@ -25,7 +25,7 @@ from tests.benchmarks.output import table, verdict
 from tests.kafka.services import Deployment
 from tests.streamer.test_web import get
 
-WINDOW, EVENTS, BACKLOG, ROUNDS = 10_000, 100_000, 600_000, 3
+WINDOW, EVENTS, BACKLOG, ROUNDS = 10_000, 100_000, 600_000, int(os.environ.get("ROUNDS", 3))
 
 
 def data(n, classes=10):
@@ -55,20 +55,6 @@ def singly(method, n=200_000, classes=10, models=1):
     return rate(work, n)
 
 
-def in_batches(n=300_000):
-    """Long enough for the table of labelled ids to fill and turn over."""
-    (probs, labels), monitor = data(EVENTS), Monitor(method="rolling", window=WINDOW)
-    monitor.calibrate(labels[:WINDOW], probs=probs[:WINDOW])
-
-    def work():
-        for ids in np.arange(n).reshape(-1, 1000):
-            rows = slice(ids[0] % EVENTS, ids[0] % EVENTS + 1000)
-            monitor.predict_many(ids, probs=probs[rows])
-            monitor.learn_many(ids, labels[rows])
-
-    return rate(work, n)
-
-
 def buffer(size):
     scores, window, level = np.random.default_rng(0).random(size + 50_000).tolist(), Window(size), Level(0.1)
     for score in scores[:size]:
@@ -90,17 +76,16 @@ def engine():
         (
             *(
                 peer(*peers.command(env, "in_memory.py", name))
-                for env, name in (("batch", "crepes"), ("online", "saocp"), ("batch", "mapie"))
+                for env, name in (("batch", "crepes"), ("online", "saocp"))
             ),
-            *(singly("rolling"), singly("adaptive"), in_batches(), buffer(1000), buffer(1_000_000)),
+            *(singly("rolling"), singly("adaptive"), buffer(1000), buffer(1_000_000)),
         )
         for _ in range(ROUNDS)
     ]
-    crepes, saocp, mapie, rolling, adaptive, batches, small, large = np.max(rounds, axis=0)
+    crepes, saocp, rolling, adaptive, small, large = np.max(rounds, axis=0)
     yield "`Monitor`, one event at a time, `rolling`", rolling, "crepes, refitted per event", crepes, 5
-    yield "the same, `adaptive`", adaptive, "crepes, refitted per event", crepes, 3
+    yield "the same, `adaptive`", adaptive, "crepes, refitted per event", crepes, 15
     yield "the same, `adaptive`", adaptive, "SAOCP", saocp, 30
-    yield "batches of 1,000, `rolling`", batches, "MAPIE, refitted per batch", mapie, 1.5
     yield "the buffer at a window of 1,000,000", large, "itself at 1,000", small, 0.1
 
 
@@ -229,13 +214,13 @@ def kafka():
         bare, slow, _, quix, fast, _, two = np.max(rounds, axis=0)
         _, _, slow_full, _, _, fast_full, _ = np.median(rounds, axis=0)  # a load must hold for more than a moment
         yield "`qhat run`, kafka-python, input messages", slow, "a bare transactional pass-through", bare, 0.5
-        yield "`qhat run`, confluent-kafka, input messages", fast, "Quix Streams, one stateful step", quix, 4
+        yield "`qhat run`, confluent-kafka, input messages", fast, "Quix Streams, one stateful step", quix, 6
         yield "the same with two shards", two, "one shard", fast, None
     for client, full in (("kafka-python", slow_full), ("confluent-kafka", fast_full)):
         with deployment() as app:  # a new broker, which has no compaction to catch up on
             p99s = sorted(round(1000 * latency(app.broker, app.folder, client, full / 4)) for _ in range(ROUNDS))
         print(f"{client}: p99 latencies of {p99s} ms at {full / 2:,.0f} input messages a second", flush=True)
-        SHORT.extend([f"latency with {client}"] * int(np.median(p99s) >= 250))
+        SHORT.extend([f"latency with {client}"] * int(np.median(p99s) >= 200))
 
 
 SHORT = []

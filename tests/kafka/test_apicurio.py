@@ -49,7 +49,7 @@ def test_each_kind_of_schema_is_read(url):
     messages = [
         until(lambda: register("AVRO", json.dumps(AVRO)), "the registry", 180) + avro.getvalue(),
         register("PROTOBUF", PROTO) + b"\2\2" + b"\n\5proto\x10\4",
-        register("JSON", '{"type": "object"}') + b'{"id": "json", "prediction": 3}',
+        register("JSON", '{"$schema": "http://json-schema.org/draft-07/schema#"}') + b'{"id": "json", "prediction": 3}',
     ]
     pipe = Pipe(registry_url=url, keep_fields={"given": "prediction"})
     answers = [pipe.send("p", each)[0] for each in messages]

@@ -83,7 +83,7 @@ def test_memory_stops_growing():
     rows = (("", Pair({"id": i, "prediction": 0}, {"id": i, "label": i % 97})) for i in range(15_000))
     used = []
     tracemalloc.start()
-    for count, _ in enumerate(pipeline.pump(in_order(rows, None, 10, None)[1], 2), 1):
+    for count, _ in enumerate(pipeline.pump(in_order(rows, None, Settings({"delay": 10})), 2), 1):
         if count % 5000 == 0:
             used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

@@ -12,7 +12,7 @@ from mypy_extensions import i64, mypyc_attr
 from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.errors import Reason, Rejected, show
-from qhat_core.values import name, number
+from qhat_core.values import as_array, name, number
 
 ROUND_OFF: Final = 1e-4  # how far a single probability may lie outside 0..1
 LEFT_OUT: Final = 0.001  # how far above every real score is that of a label which no set can hold
@@ -56,6 +56,8 @@ def _numbers(given: Any, field: str) -> tuple[Names, vec[float]]:
         names, listed = tuple(given), list(given.values())
     elif isinstance(given, np.ndarray) and given.ndim and given.size == given.shape[-1]:
         listed = given.ravel().tolist()
+    elif as_array(given) is not given:
+        return _numbers(as_array(given), field)
     elif isinstance(given, tuple):
         listed = list(given)
     elif hasattr(given, "index") and hasattr(given, "tolist"):  # a row of a data frame

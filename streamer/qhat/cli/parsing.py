@@ -14,7 +14,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple, NoReturn, get_origin
 
 from qhat.settings import loading, options
-from qhat_core.config import JoinConfig, Seconds
+from qhat_core.config import JoinConfig, ModelConfig, Seconds
 from qhat_core.errors import SetupError
 
 
@@ -30,6 +30,24 @@ _ENGINE = (*loading.PER_MODEL, JoinConfig, options.MappingOptions, options.FileO
 _KAFKA = (options.BrokerOptions, options.TopicOptions)
 _CONTROL = (options.ControlOptions, options.BrokerOptions)
 _TARGET = ("output", "model")
+_FILES = (
+    ("file", "an event log (JSON Lines) or a table (CSV, TSV, Parquet); - is standard input"),
+    ("label_file?", "the labels, if they are in a file of their own"),
+)
+# The help has these first, then the command's own settings, and then the rest under these titles.
+_FIRST = ("bootstrap", "predictions", "labels", "output", "alpha", "classes", "calibration", "metrics")
+_TITLES: dict[type, str] = {
+    ModelConfig: "answers",
+    JoinConfig: "waiting for labels",
+    options.MappingOptions: "reading your own fields",
+    options.FileOptions: "reading your own fields",
+    options.RegistryOptions: "schema registry",
+    options.BrokerOptions: "connecting to Kafka",
+    options.TopicOptions: "further topics",
+    options.RunOptions: "scale",
+    options.StoreOptions: "scale",
+}
+
 COMMANDS = {
     "run": Command(
         "qhat.cli.run",
@@ -40,10 +58,14 @@ COMMANDS = {
         "qhat.cli.replay",
         "run the same engine over a file",
         (options.ReplayOptions, *_ENGINE),
-        (
-            ("file", "an event log (JSON Lines) or a table (CSV, TSV, Parquet); - is standard input"),
-            ("label_file?", "the labels, if they are in a file of their own"),
-        ),
+        _FILES,
+    ),
+    "compare": Command(
+        "qhat.cli.compare",
+        "backtest the methods and scores that suit a file, and say which to use",
+        _ENGINE,
+        _FILES,
+        ("delay", "json"),
     ),
     "check": Command(
         "qhat.cli.check",
@@ -95,7 +117,7 @@ class _Parser(argparse.ArgumentParser):
         raise SetupError(f"{message}; see {self.prog} --help")
 
 
-def _add_flag(parser: argparse.ArgumentParser, name: str, hint: Any, default: Any, help: str) -> None:
+def _add_flag(parser: Any, name: str, hint: Any, default: Any, help: str) -> None:
     flag = "--" + name.replace("_", "-")
     if hint == options.Secret:
         return
@@ -121,6 +143,11 @@ def _flags(command: Command) -> list[tuple[str, Any, Any, str]]:
     return extra + [each for group in command.groups for each in loading.describe(group)]
 
 
+def _operand(name: str) -> str:
+    bare = name.rstrip("?*").upper()
+    return {"?": f"[{bare}]", "*": f"[{bare}]..."}.get(name[-1], bare)
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="qhat", description="A streaming, drift-aware conformal monitor.")
     top.add_argument("--version", action="version", version=f"qhat {version('qhat')}")
@@ -130,6 +157,7 @@ def parser() -> argparse.ArgumentParser:
             name,
             help=command.help,
             description=command.help,
+            usage=" ".join(["%(prog)s", *(_operand(each) for each, _ in command.operands), "[SETTING]..."]),
             epilog="Each setting can also be a variable (QHAT_ALPHA) or a key of the --config file (alpha).",
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
@@ -138,8 +166,12 @@ def parser() -> argparse.ArgumentParser:
             bare = operand.rstrip("?*")
             sub.add_argument(bare, metavar=bare.upper(), help=help, nargs=operand[len(bare) :] or None, default=None)
         sub.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-        for described in _flags(command):
-            _add_flag(sub, *described)
+        titles = {each[0]: _TITLES.get(group) for group in command.groups for each in loading.describe(group)}
+        sections: dict[str | None, Any] = {None: sub}
+        for described in sorted(_flags(command), key=lambda each: (*_FIRST, each[0]).index(each[0])):
+            title = None if described[0] in _FIRST else titles.get(described[0])
+            sections[title] = sections.get(title) or sub.add_argument_group(title)
+            _add_flag(sections[title], *described)
     return top
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -17,14 +18,14 @@ from qhat.files.outcomes import ENDINGS, OutcomeFile
 from qhat.pipeline import BATCH, Pipeline
 from qhat.reading.decode import encode
 from qhat.settings.loading import Settings
-from qhat.settings.options import CalibrationOptions, MappingOptions, ReplayOptions, StoreOptions
+from qhat.settings.options import CalibrationOptions, ReplayOptions, StoreOptions
 from qhat.store.file import DiskError, File, cannot_write
 from qhat.store.tables import SpillingTable
 from qhat.web.history import AlarmLog
 from qhat.web.page import Recorder
 from qhat_core.effects import Reject
 from qhat_core.errors import SetupError
-from qhat_core.events import Skipped
+from qhat_core.events import Event, Skipped
 from qhat_core.join.table import Table
 
 log = logging.getLogger("qhat")
@@ -46,6 +47,13 @@ def _warn_of_unused_settings(pipeline: Pipeline) -> None:
             log.warning("model %r is calibrated by group, but its events have no group", model.name)
 
 
+def read_events(stack: ExitStack, sources: list[Source], settings: Settings) -> Iterator[Event]:
+    """Of a file, and perhaps another of labels, in order of arrival."""
+    alone, quiet = len(sources) == 1, settings.get(ReplayOptions).json
+    rows = stack.enter_context(closing(with_progress("Replaying", sources[0], (True, alone), quiet)))
+    return in_order(rows, None if alone else sources[1].rows(predictions=False), settings)
+
+
 def main(settings: Settings, file: str, label_file: str | None) -> int:
     try:
         _replay(settings, file, label_file)
@@ -63,20 +71,13 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
     for written in (options.out, options.report, outcomes):
         _refuse_to_overwrite(written, file, label_file, *(each.calibration for each in calibrations))
     with ExitStack() as stack:
-        source = stack.enter_context(Source(file, settings))
-        labels = stack.enter_context(Source(label_file, settings)) if label_file else None
+        sources = [stack.enter_context(Source(path, settings)) for path in (file, label_file) if path]
         waiting = SpillingTable(stack.enter_context(File(settings.get(StoreOptions).state_dir)))
         records = stack.enter_context(OutcomeFile(outcomes)) if outcomes else None
         config = replace(settings.engine(), finite=True, outcomes=bool(outcomes))
         pipeline, alarms, bad = Pipeline(config, (waiting, Table(packed=True))), AlarmLog(), BadLines()
         calibrate(pipeline, settings)
-        rows = stack.enter_context(closing(with_progress("Replaying", source, (True, not labels), options.json)))
-        label_rows = labels.rows(predictions=False) if labels else None
-        timed, events = in_order(rows, label_rows, options.delay, settings.get(MappingOptions).date_order)
-        if not timed and pipeline.engine.config.has_default_label:
-            raise SetupError(
-                "default_label needs the times of predictions and labels, to know when the deadline passes"
-            )
+        events = read_events(stack, sources, settings)
         out = sys.stdout.buffer if options.out == "-" else None
         recorder = Recorder(pipeline) if options.report else None
         for effects in pipeline.pump(events, Recorder.BATCH if recorder else BATCH):
@@ -91,16 +92,16 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
                 out = out or stack.enter_context(open(options.out, "wb"))  # an unusable input leaves an old file alone
                 for answer, event in zip(effects.answers, effects.answered, strict=True):
                     out.write(encode(answer.to_dict() | (event.cargo or {})) + b"\n")
-        pipeline.run([Skipped(filtered=source.filtered + (labels.filtered if labels else 0))])
+        pipeline.run([Skipped(filtered=sum(source.filtered for source in sources))])
         summary = summarise(pipeline, alarms)
         if records is not None and summary["predictions"]:
             records.write()
     if not summary["predictions"]:
         found = "labels, but no usable prediction" if summary["unmatched_labels"] else "no usable line"
-        raise SetupError(f"{source.name} has {found}")
+        raise SetupError(f"{sources[0].name} has {found}")
     _warn_of_unused_settings(pipeline)
     if recorder and options.report:
-        recorder.write(options.report, os.path.basename(source.name))
+        recorder.write(options.report, os.path.basename(sources[0].name))
     if options.json:
         print(encode(summary).decode(), file=sys.stderr if options.out == "-" else sys.stdout)
     else:

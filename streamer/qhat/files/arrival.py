@@ -4,11 +4,17 @@ import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
+from typing import Any
 
 from qhat.reading.pair import Pair
+from qhat.reading.quantiles import fold, forecast_of, is_long
 from qhat.reading.times import AmbiguousDate, seconds
+from qhat.settings.loading import Settings
+from qhat.settings.options import MappingOptions, ReplayOptions
 from qhat_core.catalogue import read_fields
+from qhat_core.config import EngineConfig
 from qhat_core.errors import Reason, Rejected, SetupError
 from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.state.parts import decode, encode
@@ -18,24 +24,29 @@ Row = tuple[str, Pair | Rejected]  # where it stands, and what it holds or what 
 _PEEK = 100_000  # bad rows to pass, in search of one that shows whether there are times
 
 
-def in_order(
-    rows: Iterable[Row], labels: Iterable[Row] | None, delay: int, date_order: str | None
-) -> tuple[bool, Iterator[Event]]:
-    """Whether the files have times, and their events. Without times, a label comes `delay` predictions late."""
+def in_order(rows: Iterable[Row], labels: Iterable[Row] | None, settings: Settings) -> Iterator[Event]:
+    """The events of some rows, and of any others that hold the labels. Without times, those come `delay` rows late."""
+    delay, date_order = settings.get(ReplayOptions).delay, settings.get(MappingOptions).date_order
     rows, more = iter(rows), iter(labels or ())
     head, more_head = _through_first_pair(rows), _through_first_pair(more)
-    of_predictions, of_labels = (
-        each[-1][1] if each else None for each in (head, head if labels is None else more_head)
-    )
+    of_predictions = head[-1][1] if head else None
+    of_labels = of_predictions if labels is None else more_head[-1][1] if more_head else None
     if isinstance(of_predictions, Pair) and isinstance(of_labels, Pair) and of_labels.labelled_at is not None:
         if of_predictions.predicted_at is None:
             raise SetupError("the labels have times but the predictions have none; name that column prediction_time")
         if delay:
             raise SetupError("--delay cannot be used with times, which already say when each label arrives")
-        return True, _by_time(chain(head, rows, more_head, more), date_order)
+        return _by_time(chain(head, rows, more_head, more), date_order)
+    if settings.engine().has_default_label:
+        raise SetupError("default_label needs the times of predictions and labels, to know when the deadline passes")
     if labels is None:
-        return False, _delayed(((where, pair, None) for where, pair in chain(head, rows)), delay)
-    return False, _delayed(_joined(chain(head, rows), chain(more_head, more)), delay)
+        return _delayed(_alone(chain(head, rows)), delay)
+    return _delayed(_joined(chain(head, rows), chain(more_head, more)), delay)
+
+
+def _alone(rows: Iterable[Row]) -> Iterator[tuple[str, Pair | Rejected, str | None]]:
+    for where, pair in rows:
+        yield where, pair, None
 
 
 def _through_first_pair(rows: Iterator[Row]) -> list[Row]:
@@ -69,8 +80,12 @@ def _delayed(rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int
 
 
 def _pack(event: Fields, kept: Fields | None = None) -> bytes:
+    return _encoded((read_fields(event), kept))
+
+
+def _encoded(value: Any) -> bytes:
     try:
-        return encode((read_fields(event), kept))
+        return encode(value)
     except (OverflowError, TypeError):
         raise Rejected(Reason.BAD_FIELD, "the row holds a value that is too large, or is not plain data") from None
 
@@ -82,27 +97,57 @@ def _scratch(table: str) -> sqlite3.Connection:
     return database
 
 
-def _by_time(rows: Iterable[Row], date_order: str | None) -> Iterator[Event]:
-    with closing(_scratch("events (time, is_label, place, event)")) as database:
+def as_forecasts(rows: Iterator[Row], models: EngineConfig) -> Iterator[Row]:
+    """The same rows, unless they are quantiles. Those of one forecast need not stand together."""
+    head = _through_first_pair(rows)
+    return _folded(chain(head, rows), models) if head and is_long(head[-1][1]) else chain(head, rows)
+
+
+def _folded(rows: Iterable[Row], models: EngineConfig) -> Iterator[Row]:
+    with closing(_scratch("quantiles (forecast, place, pair)")) as database:
         for where, pair in rows:
             try:
                 if isinstance(pair, Rejected):
                     raise pair
-                halves = (pair.predicted_at, pair.prediction, pair.kept), (pair.labelled_at, pair.label, None)
-                for is_label, (time, fields, kept) in enumerate(halves):
-                    if fields:
-                        row = seconds(time, date_order), is_label, where, _pack(fields, kept)
-                        database.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
+                parts = pair.prediction, pair.label, pair.predicted_at, pair.labelled_at, pair.kept
+                row = forecast_of(pair) if pair.prediction else where, where, _encoded(parts)
+                database.execute("INSERT INTO quantiles VALUES (?, ?, ?)", row)
+            except Rejected as error:
+                yield where, error
+        query = "SELECT min(rowid) OVER (PARTITION BY forecast), place, pair FROM quantiles ORDER BY 1, rowid"
+        for _, found in groupby(database.execute(query), itemgetter(0)):
+            same = list(found)
+            pairs = [Pair(*decode(each[2])) for each in same]
+            yield same[0][1], pairs[0] if pairs[0].prediction is None else fold(pairs, models)
+
+
+def _by_time(rows: Iterable[Row], date_order: str | None) -> Iterator[Event]:
+    with closing(_scratch("events (time, is_label, place, event)")) as database:
+        waiting: list[Any] = []
+        for where, pair in rows:
+            if len(waiting) > 1000:
+                database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", waiting)
+                waiting = []
+            try:
+                if isinstance(pair, Rejected):
+                    raise pair
+                if pair.prediction:
+                    waiting.append(
+                        (seconds(pair.predicted_at, date_order), 0, where, _pack(pair.prediction, pair.kept))
+                    )
+                if pair.label:
+                    waiting.append((seconds(pair.labelled_at, date_order), 1, where, _pack(pair.label)))
             except AmbiguousDate as error:
                 raise SetupError(f"{where}: {error}") from None
             except Rejected as error:
                 yield Unreadable(where, None, error)
+        database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", waiting)
         first, last = database.execute("SELECT min(time), max(time) FROM events").fetchone()
         if first and 30_000 < first <= last < 60_000:
             raise SetupError(f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates")
         for time, is_label, where, packed in database.execute("SELECT * FROM events ORDER BY time, is_label, rowid"):
             fields, kept = decode(packed)
-            yield (Labelling if is_label else Prediction)(time, where, kept, fields)
+            yield Labelling(time, where, kept, fields) if is_label else Prediction(time, where, kept, fields)
 
 
 def _joined(rows: Iterable[Row], labels: Iterable[Row]) -> Iterator[tuple[str, Pair | Rejected, str | None]]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from qhat.reading.mapping import Mapper
 from qhat.reading.paths import names_in
 from qhat.settings.loading import Settings
-from qhat.settings.options import MappingOptions
+from qhat.settings.options import FileOptions, MappingOptions
 from qhat_core.catalogue import OUTPUT_FIELDS
 
 
@@ -16,7 +16,14 @@ class Fitting:
 
     def __init__(self, settings: Settings, optional: bool) -> None:
         self.options, self.optional = settings.get(MappingOptions), optional
-        self._models = settings.engine()
+        self.models, self.decimal = settings.engine(), settings.get(FileOptions).decimal
+
+    def add(self, predictions: Mapping[str, str], labels: Mapping[str, str]) -> None:
+        """More paths, for the fields that have none."""
+        given = self.options.prediction_fields, self.options.label_fields
+        self.options = replace(
+            self.options, prediction_fields={**predictions, **given[0]}, label_fields={**labels, **given[1]}
+        )
 
     def names(self) -> set[str]:
         """All that the mapping may look for among a table's headings."""
@@ -39,12 +46,12 @@ class Fitting:
             label_fields=quoted(options.label_fields),
             keep_fields=quoted(options.keep_fields),
         )
-        return Mapper(_within(options, folded, table=True) if self.optional else options, self._models)
+        return Mapper(_within(options, folded, table=True) if self.optional else options, self.models)
 
     def for_log(self, keys: Collection[str]) -> Mapper:
         """`keys` are all those of its lines, which are needed only if the mapping is optional."""
         folded = {key.casefold() for key in keys}
-        return Mapper(_within(self.options, folded, table=False) if self.optional else self.options, self._models)
+        return Mapper(_within(self.options, folded, table=False) if self.optional else self.options, self.models)
 
 
 def _within(options: MappingOptions, present: set[str], table: bool) -> MappingOptions:

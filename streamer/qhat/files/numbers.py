@@ -1,5 +1,6 @@
 """Numbers in a table, whose decimal mark is a point or a comma."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -41,6 +42,12 @@ class Numbers:
 
     def read(self, cell: str) -> float | str:
         """The cell's number, or else its text, for the engine to refuse."""
+        if self._mark == "." and "_" not in cell:
+            try:
+                if math.isfinite(value := float(cell)):
+                    return value
+            except ValueError:
+                pass
         text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
         if text.endswith((")", "-")):  # an accountant's negatives
             text = re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)

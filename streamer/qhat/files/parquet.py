@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from qhat.reading.plain import plain
 from qhat_core import limits
-from qhat_core.errors import SetupError
+from qhat_core.errors import SetupError, needs_extra
 
 _GROUP_BYTES = 1 << 30
 
@@ -14,9 +14,7 @@ def library(file: str) -> Any:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise SetupError(
-            f"{file} is Parquet, which needs the parquet extra; in a clone, run: pip install '.[parquet]'"
-        ) from None
+        raise SetupError(needs_extra(f"{file} is Parquet, which", "parquet")) from None
     return pyarrow
 
 
@@ -29,19 +27,29 @@ def write(path: str, kinds: Mapping[str, type], batches: Iterable[list[list[Any]
             writer.write_table(pyarrow.table(list(zip(*batch, strict=True)), schema=schema))
 
 
-def rows(data: IO[bytes], file: str) -> Iterator[list[Any]]:
+def _cells(column: Any, pyarrow: Any) -> Any:
+    numeric = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
+    return (
+        column.to_pylist()
+        if numeric or column.type == pyarrow.string()
+        else plain(column.to_pylist(maps_as_pydicts="lossy"))
+    )
+
+
+def rows(data: IO[bytes], file: str) -> Iterator[Any]:
     """The headings, and then the cells of each row."""
     pyarrow = library(file)
     if not data.seekable():
         raise SetupError("Parquet cannot be read from a pipe; give the file's name")
     try:
         table = pyarrow.parquet.ParquetFile(data)
-        for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        groups = list(map(table.metadata.row_group, range(table.num_row_groups)))
+        for group in groups:
             if group.total_byte_size > min(_GROUP_BYTES, (group.num_rows + 1) * limits.EVENT_BYTES):
                 raise SetupError(f"{file} has a row group past the limit of 1 GiB in all, or 4 MiB a row")
         yield table.schema_arrow.names
-        for batch in table.iter_batches(64):
-            for cells in zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns), strict=True):
-                yield plain(cells)
+        widest = max((group.total_byte_size // (group.num_rows + 1) for group in groups), default=0)
+        for batch in table.iter_batches(max(16, min(2000, (1 << 20) // (widest + 1)))):
+            yield from zip(*(_cells(column, pyarrow) for column in batch.columns), strict=True)
     except pyarrow.ArrowException as error:
         raise SetupError(f"{file} is a damaged Parquet file: {error}") from None

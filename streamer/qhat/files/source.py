@@ -13,15 +13,13 @@ from typing import Any
 
 import jiter
 
-from qhat.files import parquet, records, table
-from qhat.files.arrival import Row
-from qhat.files.columns import Columns
+from qhat.files import pairing, parquet, table
+from qhat.files.arrival import Row, as_forecasts
 from qhat.files.fitting import Fitting
+from qhat.files.templates import Pairs
 from qhat.reading.decode import decode
-from qhat.reading.mapping import Mapper
 from qhat.reading.rows import pairs as row_pairs
 from qhat.settings.loading import Settings
-from qhat.settings.options import FileOptions
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError
 
@@ -40,7 +38,6 @@ class Source(ExitStack):
         super().__init__()
         self.name = "standard input" if path == "-" else path
         self.filtered = 0
-        self._decimal = settings.get(FileOptions).decimal
         self._fitting, self._look_ahead = Fitting(settings, optional=bool(look_ahead)), look_ahead
         self._unit = "line"
         try:
@@ -54,28 +51,29 @@ class Source(ExitStack):
         return self._raw.tell() if self.size else 0
 
     def rows(self, predictions: bool = True, labels: bool = True) -> Iterator[Row]:
-        mapper, values = self._open((predictions, labels))
-        for index, (number, value) in enumerate(values):
+        return as_forecasts(self._rows((predictions, labels)), self._fitting.models)
+
+    def _rows(self, sides: tuple[bool, bool]) -> Iterator[Row]:
+        opened = self._open()
+        found = (
+            pairing.pairs(opened, self._fitting, self.name, sides)
+            if isinstance(opened, table.Table)
+            else self._log(opened, sides)
+        )
+        for number, pairs in found:
             where = f"{self.name}, {self._unit} {number}"
-            try:
-                pairs = (
-                    [value]
-                    if isinstance(value, Rejected)
-                    else row_pairs(mapper, value, {"_index": index}, predictions, labels)
-                )
-            except Rejected as error:
-                pairs = [error]
-            except SetupError as error:
-                raise SetupError(f"{where}: {error}") from None
-            self.filtered += not pairs
+            if isinstance(pairs, SetupError):
+                raise SetupError(f"{where}: {pairs}")
+            if not pairs:
+                self.filtered += 1
             for pair in pairs:
                 yield where, pair
 
-    def _open(self, sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
+    def _open(self) -> table.Table | Values:
         start = self._raw.peek(4)[:4]
         if start == b"PAR1":
             cells = parquet.rows(self._raw, self.name)
-            return self._typed_table(next(cells), cells, sides)
+            return table.Table(next(cells), enumerate(cells, 1))
         if start == b"PK\x03\x04":
             raise SetupError(f"{self.name} is a workbook or a zip file; save it as CSV UTF-8")
         lines = self._lines()
@@ -91,22 +89,25 @@ class Source(ExitStack):
         filled = [line for line in head if line.strip()]
         # A log's lines can be lists too, but then each is whole.
         if filled and _ARRAY.match(filled[0]) and (len(filled) == 1 or not filled[0].rstrip().endswith("]")):
-            return self._array(chain(head, lines), sides)
+            return self._array(chain(head, lines))
         if header := table.find_header(head, self._fitting.names(), self.name):
-            mapper, body = self._fitting.for_table(header.names), chain(head[header.line :], lines)
-            return mapper, table.rows(header, body, self._decimal, mapper, self.name, sides)
-        return self._log(_decoded(chain(head, lines)))
+            return table.read(header, chain(head[header.line :], lines))
+        return _decoded(chain(head, lines))
 
-    def _typed_table(self, names: list[str], cells: Iterable[Any], sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
-        mapper = self._fitting.for_table(names)
-        return mapper, records.rows(Columns(names, mapper, self.name, sides), cells)
-
-    def _log(self, values: Values) -> tuple[Mapper, Values]:
+    def _log(self, values: Values, sides: tuple[bool, bool]) -> Iterator[tuple[int, Pairs]]:
         head = list(islice(values := iter(values), self._look_ahead))
         rows = (row for _, value in head for row in (value if isinstance(value, list) else [value]))
-        return self._fitting.for_log({key for row in rows if isinstance(row, dict) for key in row}), chain(head, values)
+        mapper = self._fitting.for_log({key for row in rows if isinstance(row, dict) for key in row})
+        for index, (number, value) in enumerate(chain(head, values)):
+            try:
+                yield (
+                    number,
+                    [value] if isinstance(value, Rejected) else row_pairs(mapper, value, {"_index": index}, *sides),
+                )
+            except Rejected as error:
+                yield number, [error]
 
-    def _array(self, lines: Iterable[str], sides: tuple[bool, bool]) -> tuple[Mapper, Values]:
+    def _array(self, lines: Iterable[str]) -> table.Table | Values:
         """A file that is one JSON array: the rows of a table if they all have the same keys, and otherwise events."""
         text = io.StringIO()
         for line in lines:
@@ -119,8 +120,8 @@ class Source(ExitStack):
         self._unit, options = "row", self._fitting.options
         alike = all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows)
         if rows and alike and not (options.preset or "rows" in options.prediction_fields):
-            return self._typed_table(list(rows[0]), ([row[key] for key in rows[0]] for row in rows), sides)
-        return self._log(enumerate(rows, 1))
+            return table.Table(list(rows[0]), enumerate(([row[key] for key in rows[0]] for row in rows), 1))
+        return enumerate(rows, 1)
 
     def _lines(self) -> Iterator[str]:
         data: Any = gzip.GzipFile(fileobj=self._raw) if self._raw.peek(2)[:2] == b"\x1f\x8b" else self._raw

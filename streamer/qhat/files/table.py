@@ -4,19 +4,15 @@ import csv
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
-from qhat.files.columns import Columns, names_an_event
-from qhat.files.numbers import Numbers
-from qhat.reading.mapping import Mapper
+from qhat.files.columns import names_an_event
 from qhat_core import limits
-from qhat_core.errors import Reason, Rejected, SetupError, show
+from qhat_core.errors import Reason, Rejected, SetupError
 
 OVERSIZED = "\0"  # stands in for a line that is past the limit
 _JSON = re.compile(r"\s*(\[\s*)?\{")
 _SPAN = 200  # lines that one row may take
-_SAMPLE = 200_000  # characters to read ahead to learn the decimal mark
 csv.field_size_limit(limits.EVENT_BYTES)
 
 
@@ -26,53 +22,38 @@ class Header(NamedTuple):
     names: list[str]
 
 
+class Table(NamedTuple):
+    names: list[str]
+    records: Iterator[tuple[int, Any]]  # each line or row number with its cells, or with what is wrong with it
+    delimiter: str | None = None  # None if the cells have types already
+
+
 def _split(line: str, delimiter: str) -> list[str]:
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(delimiter)]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
 def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Header | None:
-    """The first line that names qhat's columns, whatever stands above it. None for an event log."""
+    """The first line that names qhat's columns, or else the first of the widest. None for an event log."""
+    found = []
     for number, line in enumerate(head, 1):
         if _JSON.match(line):
             return None
         for delimiter in ",;\t|":
-            names = _split(line, delimiter)
-            if len(names) > 1 and names_an_event(names, mapped):
-                return Header(number, delimiter, names)
+            header = Header(number, delimiter, _split(line, delimiter))
+            if len(header.names) > 1 and names_an_event(header.names, mapped):
+                return header
+            found.append(header)
     first = next((line.strip() for line in head if line.strip()), "")
     if "\0" in first[:100] and first != OVERSIZED:
         raise SetupError(f"{file} is not UTF-8 text; save it as CSV UTF-8 or as JSON Lines")
-    if any(delimiter in first for delimiter in ",;\t") and not first.startswith("["):
-        raise SetupError(
-            f"{file} has no header with two of the columns id, label, prediction and p_<class> "
-            "(for other names, set prediction_fields and label_fields); "
-            f"it starts {show(first)}"
-        )
-    return None
+    full = [each for each in found if sum(map(bool, each.names)) >= max(2, len(each.names) - 1)]
+    return None if first.startswith("[") else max(full, key=lambda each: sum(map(bool, each.names[1:])), default=None)
 
 
-def rows(
-    header: Header, lines: Iterable[str], decimal: str | None, mapper: Mapper, file: str, sides: tuple[bool, bool]
-) -> Iterator[tuple[int, Any]]:
-    records, sample, size = _records(header, lines), [], 0
-    for record in records:
-        sample.append(record)
-        if (
-            size := size + (100 if isinstance(record[1], Rejected) else sum(map(len, record[1])) + len(record[1]))
-        ) > _SAMPLE:
-            break
-    columns = Columns(header.names, mapper, file, sides)
-    good = [cells for _, cells in sample if not isinstance(cells, Rejected)]
-    numbers = Numbers(decimal, header.delimiter, columns.numeric_cells(good))
-    columns.drop_strays(good, numbers)
-    for count, (number, cells) in enumerate(chain(sample, records), 1):
-        if isinstance(cells, Rejected):
-            yield number, cells
-        else:
-            yield (
-                number,
-                (not "".join(cells).isascii() and columns.undecodable(cells)) or columns.row(cells, numbers, count),
-            )
+def read(header: Header, lines: Iterable[str]) -> Table:
+    return Table(header.names, _records(header, lines), header.delimiter)
 
 
 def _joined(lines: Iterator[tuple[int, str]], header: Header) -> Iterator[tuple[int, str]]:

@@ -12,6 +12,7 @@ from qhat_core.catalogue import EVENT_FIELDS
 from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.events import Event, Fields, Labelling, Prediction
 from qhat_core.scores.vectors import class_names
+from qhat_core.values import as_array
 
 _WIDE: Final = ("probs", "logits", "box", "answers", "claims")  # fields whose value is a row of several
 _OPTIONAL: Final = (
@@ -53,7 +54,7 @@ class _Column:
             self._rows = list(given)
             self.count = len(self._rows)
             return
-        array, by_class = np.atleast_1d(given), field in ("probs", "logits")
+        array, by_class = np.atleast_1d(as_array(given)), field in ("probs", "logits")
         names = class_names(getattr(given, "columns", ())) if by_class or field == "claims" else None
         self.count = len(array)
         if names:

@@ -25,4 +25,4 @@ def decode(data: bytes | None) -> Any:
 
 
 def has_output(event: dict[str, Any]) -> bool:
-    return any(event.get(field) is not None for field in OUTPUT_FIELDS)
+    return any(value is not None and field in OUTPUT_FIELDS for field, value in event.items())

@@ -11,6 +11,7 @@ from qhat.reading.decode import has_output
 from qhat.reading.pair import Pair
 from qhat.reading.paths import Paths, names_in
 from qhat.reading.presets import PRESETS
+from qhat.reading.quantiles import QUANTILE
 from qhat.reading.tensors import Expected
 from qhat.reading.unset import Sparse, as_sent
 from qhat.settings.loading import refuse_unknown
@@ -24,7 +25,7 @@ from qhat_core.events import Fields
 from qhat_core.values import name
 
 log = logging.getLogger("qhat")
-_PREDICTION = NAME_FIELDS | OUTPUT_FIELDS
+_PREDICTION = NAME_FIELDS | OUTPUT_FIELDS | {QUANTILE}
 _AMBIGUOUS = (
     "a proto3 message cannot show whether its label is 0 or unset, and this source carries predictions too; "
     "make the label and the output optional in the schema, or tell labels apart with where in label_fields"
@@ -55,17 +56,19 @@ class Cells(dict[str, Any]):
         raise NotImplementedError
 
 
-class _Side(Paths):
+class Side(Paths):
     """How to read predictions, or how to read labels."""
 
     def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str]) -> None:
         refuse_unknown(paths, [*sorted(fields), "time", "where", "rows"], setting)
         super().__init__(paths, setting)
-        self._mapped = fields & set(paths)
+        self._mapped = sorted(fields & set(paths))
         # Once an output is mapped, a field that only shares a name with another kind of output is left alone.
-        self._unmapped = sorted(
-            fields - (OUTPUT_FIELDS if OUTPUT_FIELDS & self._mapped else frozenset()) - self._mapped
-        )
+        self._unmapped = sorted(fields - (OUTPUT_FIELDS if OUTPUT_FIELDS & set(paths) else frozenset()) - set(paths))
+
+    def source(self, field: str) -> str | None:
+        """The name that a field is read from, unless it is computed or not read."""
+        return field if field in self._unmapped else self.bare().get(field)
 
     def contexts(self, value: Any, about: Fields, rows: list[Any] | None = None) -> list[Fields]:
         """For each row that passes `where`, what the expressions see."""
@@ -85,7 +88,9 @@ class _Side(Paths):
 
     def event(self, context: Fields) -> Fields:
         event = {field: context[field] for field in self._unmapped if field in context}
-        return event | {field: self.find(field, context) for field in sorted(self._mapped)}
+        for field in self._mapped:
+            event[field] = self.find(field, context)
+        return event
 
     def sent(self, context: Fields) -> Fields:
         """As `event`, with None for what a proto3 message did not send."""
@@ -129,8 +134,8 @@ class Mapper:
             CONTEXT + name: paths.get(name) or (name if names_in(name) else json.dumps(name)) for name in models.context
         }
         paths = {field: path for field, path in paths.items() if field in _PREDICTION or field not in models.context}
-        self.predictions = _Side(paths | context, "prediction_fields", _PREDICTION.union(context))
-        self.labels = _Side(options.label_fields, "label_fields", _LABEL)
+        self.predictions = Side(paths | context, "prediction_fields", _PREDICTION.union(context))
+        self.labels = Side(options.label_fields, "label_fields", _LABEL)
         self._keep = Paths(options.keep_fields, "keep_fields")
         self._preset = PRESETS[options.preset] if options.preset else None
         self._renamed, self._new_names = Classes(options.rename_labels), list(options.rename_labels.values())
@@ -146,6 +151,14 @@ class Mapper:
     def names(self) -> set[str]:
         return self.predictions.names() | self.labels.names() | self._keep.names()
 
+    def only_names(self) -> bool:
+        """Whether it does nothing but say under which names the fields are."""
+        paths = [(side, field) for side in (self.predictions, self.labels) for field in side.compiled]
+        plain = all(
+            (field in side.bare() or field in side.maps()) and field not in ("rows", "where") for side, field in paths
+        )
+        return plain and not (self._preset or self._keep.compiled or self.names() & {"_index", "_row", "_value"})
+
     def _expected(self, model: Any) -> Expected:
         return Expected(self.models.of(model).classes, OUTPUT_FIELDS.intersection(self.predictions.compiled))
 
@@ -154,7 +167,9 @@ class Mapper:
         found = self._keep.names()
         for side in (self.predictions, self.labels):
             found |= side.names(
-                frozenset(side.compiled.keys() - side.bare().keys() - NAME_FIELDS - {"time"} | {"where"})
+                frozenset(
+                    side.compiled.keys() - side.maps().keys() - side.bare().keys() - NAME_FIELDS - {"time"} | {"where"}
+                )
             )
         return found
 

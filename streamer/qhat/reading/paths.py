@@ -35,6 +35,12 @@ def names_in(path: str) -> set[str]:
         return set()
 
 
+def _chain(node: Any) -> list[str]:
+    """The names of a path such as a.b.c, which needs no interpreter. Empty for any other."""
+    steps = node["children"] if node["type"] == "subexpression" else [node]
+    return [step["value"] for step in steps] if all(step["type"] == "field" for step in steps) else []
+
+
 class Paths:
     def __init__(self, paths: Mapping[str, str], setting: str) -> None:
         self.compiled = {}
@@ -43,8 +49,14 @@ class Paths:
                 self.compiled[field] = jmespath.compile(path or "`null`")
             except JMESPathError:
                 raise SetupError(f"{field} in {setting} is not a JMESPath expression: {path!r}") from None
+        self._chains = {field: _chain(path.parsed) for field, path in self.compiled.items()}
 
     def find(self, field: str, context: Fields) -> Any:
+        if chain := self._chains[field]:
+            value: Any = context
+            for name in chain:
+                value = value.get(name) if isinstance(value, dict) else None
+            return value
         try:
             return self.compiled[field].search(context, _OPTIONS)
         except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -53,6 +65,19 @@ class Paths:
     def bare(self) -> dict[str, str]:
         """The fields whose expression is just a name."""
         return {field: path.parsed["value"] for field, path in self.compiled.items() if path.parsed["type"] == "field"}
+
+    def maps(self) -> dict[str, dict[str, str]]:
+        """The fields whose expression is a map of names, such as {cat: a, dog: b}."""
+        pairs = {
+            field: path.parsed["children"]
+            for field, path in self.compiled.items()
+            if path.parsed["type"] == "multi_select_dict"
+        }
+        return {
+            field: {each["value"]: each["children"][0]["value"] for each in given}
+            for field, given in pairs.items()
+            if all(each["children"][0]["type"] == "field" for each in given)
+        }
 
     def names(self, fields: frozenset[str] | None = None) -> set[str]:
         """The names that the expressions look up."""

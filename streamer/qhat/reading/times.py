@@ -31,15 +31,19 @@ def seconds(value: Any, order: str | None = None) -> float:
         raise Rejected(
             Reason.BAD_FIELD, f"a time must be a date, or seconds or milliseconds since 1970, not {show(value)}"
         )
-    return next(value / unit for unit in (1, 1e3, 1e6, 1e9) if value / unit < 1e11)
+    given: Any = value
+    return float(given if given < 1e11 else given / (1e3 if given < 1e14 else 1e6 if given < 1e17 else 1e9))
 
 
 def _parse(text: str, order: str | None) -> Any:
-    with suppress(ValueError):
-        if len(text) == 8 or not _NUMBER.fullmatch(text):
+    number = _NUMBER.fullmatch(text)
+    try:
+        if len(text) == 8 or not number:
             found = datetime.fromisoformat(text)
             return found if found.year >= 1970 else text
-    if _NUMBER.fullmatch(text):
+    except ValueError:
+        pass
+    if number:
         return float(text)
     orders = (
         [False]

@@ -65,6 +65,10 @@ class Recorder:
         self._history.add(engine.now if self._start else self._last, merged(map(of_report, changed)))
 
     def write(self, path: str, title: str) -> None:
+        with open(path, "wb") as file:
+            file.write(self.page(title))
+
+    def page(self, title: str) -> bytes:
         self._sample()
         engine, statuses = self._pipeline.engine, merged(map(of_report, self._shown.values()))
         data = {
@@ -78,5 +82,4 @@ class Recorder:
             "history": list(self._history.points.items()),
             "segments": [(name, segments([each])) for name, each in self._shown.items()],
         }
-        with open(path, "wb") as file:
-            file.write(render(data))
+        return render(data)

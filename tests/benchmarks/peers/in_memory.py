@@ -1,4 +1,4 @@
-"""Print a peer's events per CPU-second, at 10 classes and a window of 10,000. Usage: crepes|mapie|saocp"""
+"""Print a peer's events per CPU-second, at 10 classes and a window of 10,000. Usage: crepes|mapie [SCORE]|saocp"""
 
 import sys
 import time
@@ -23,7 +23,38 @@ def crepes():
     return step, 4000, 1
 
 
-def mapie():
+def mapie_intervals(score):
+    from mapie.regression import ConformalizedQuantileRegressor, SplitConformalRegressor
+    from sklearn.base import BaseEstimator, RegressorMixin
+
+    class Given(RegressorMixin, BaseEstimator):
+        def __init__(self, shift=0):
+            self.shift = shift
+
+        def fit(self, x, y):
+            self.n_features_in_ = 1
+            return self
+
+        def predict(self, x):
+            return x[:, 0] + self.shift
+
+    x = random.normal(size=(len(probs), 1))
+    y = x[:, 0] + random.normal(size=len(x))
+    models = [Given(shift).fit(x, y) for shift in (-1, 1, 0)]
+
+    def step(i):
+        held = slice(1000 * i, 1000 * i + WINDOW)
+        kind, model = (
+            (ConformalizedQuantileRegressor, models) if score == "cqr" else (SplitConformalRegressor, models[2])
+        )
+        kind(model, 0.9, prefit=True).conformalize(x[held], y[held]).predict_interval(x[held.stop : held.stop + 1000])
+
+    return step, 60, 1000
+
+
+def mapie(score="lac"):
+    if score in ("residual", "cqr"):
+        return mapie_intervals(score)
     from mapie.classification import SplitConformalClassifier
     from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -42,7 +73,7 @@ def mapie():
 
     def step(i):
         held = slice(1000 * i, 1000 * i + WINDOW)
-        fitted = SplitConformalClassifier(model, 0.9, prefit=True).conformalize(probs[held], labels[held])
+        fitted = SplitConformalClassifier(model, 0.9, score, prefit=True).conformalize(probs[held], labels[held])
         fitted.predict_set(probs[held.stop : held.stop + 1000])
 
     return step, 60, 1000
@@ -61,7 +92,7 @@ def saocp():
     return step, 1000, 1
 
 
-step, steps, each = {"crepes": crepes, "mapie": mapie, "saocp": saocp}[sys.argv[1]]()
+step, steps, each = {"crepes": crepes, "mapie": mapie, "saocp": saocp}[sys.argv[1]](*sys.argv[2:])
 began = time.process_time()
 for i in range(steps):
     step(i)

@@ -13,8 +13,8 @@ from qhat.kafka.clients.clock import Clock
 from qhat.kafka.clients.messages import Message, Partition, Record
 
 T = TypeVar("T")
-# Seconds allowed for a question, and for a transaction. A frozen broker never says no, and new clients avoid it.
-QUICK, SLOW = 5.0, 12.0
+# Seconds allowed for a question, and for the largest commit. A frozen broker never says no, and new clients avoid it.
+QUICK, SLOW = 5.0, 25.0
 REQUEST_MS = 4000  # after which a client drops a connection
 SESSION_MS = 7000  # silence after which a process loses its shards; brokers allow no less than 6,000 by default
 HEARTBEAT_MS = 1000
@@ -24,6 +24,12 @@ TOO_LARGE, BAD_HEADER = b"size", b"header"  # its values
 POLL_RECORDS = 500  # a poll stops at about so many
 RECORD_OVERHEAD = 300  # bytes of memory that a record takes besides its own
 MESSAGE_BYTES = 32 * 1024 * 1024  # the largest message that qhat writes: 50,000 classes with the longest names
+
+
+def commit_seconds(sent: int, messages: Sequence[Message]) -> float:
+    """The time allowed for a commit of these, and of so many that were sent before."""
+    size = sum(len(each.value or b"") for each in messages)
+    return min(QUICK + (sent + len(messages)) / 2000 + size / 500_000, SLOW)
 
 
 def read_ahead(partitions: int) -> int:
@@ -169,7 +175,7 @@ def within(seconds: float, what: str, call: Callable[[], T]) -> T:
     thread.start()
     thread.join(seconds)
     if not future.done():
-        raise BrokerError(f"Kafka did not answer within {seconds:g} s when asked to {what}")
+        raise BrokerError(f"Kafka did not answer within {seconds:.0f} s when asked to {what}")
     return future.result()
 
 

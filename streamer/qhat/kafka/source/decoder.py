@@ -12,6 +12,7 @@ from qhat.kafka.clients.messages import Headers, Record
 from qhat.reading.decode import decode
 from qhat.reading.mapping import Mapper
 from qhat.reading.pair import Pair
+from qhat.reading.quantiles import folded, is_long
 from qhat.reading.rows import pairs
 from qhat.reading.times import seconds
 from qhat.settings.loading import Settings
@@ -124,7 +125,8 @@ class Decoder:
                 raise Rejected(Reason.MALFORMED, f"a message of {topic} must be one label, as qhat send writes it")
             return [Pair(None, value, None, value.get("time"))]
         predictions, labels = self._roles[topic]
-        return pairs(self._mapper, value, _NOTHING if self._plain else self._about(record), predictions, labels)
+        rows = pairs(self._mapper, value, _NOTHING if self._plain else self._about(record), predictions, labels)
+        return folded(rows, self._mapper.models) if rows and is_long(rows[0]) else rows
 
     def _seconds(self, time: Any) -> float | None:
         return None if time is None or time == "" else seconds(time, self._date_order)

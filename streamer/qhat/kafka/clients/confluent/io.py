@@ -16,6 +16,7 @@ from qhat.kafka.clients.interface import (
     UNREADABLE,
     BrokerError,
     OutOfRange,
+    commit_seconds,
     discard,
     within,
 )
@@ -120,7 +121,7 @@ class Writer:
             failures,
             consumer,
         )
-        self._begun = False
+        self._begun, self._sent = False, 0
         self._groups: dict[str, Any] = {}
         if transactional:
             with errors("start transactions"):
@@ -132,12 +133,14 @@ class Writer:
                 within(SLOW, "commit", self._producer.begin_transaction)
                 self._begun = True
             self._queue(messages)
+        self._sent += len(messages)
 
     def commit(self, messages: Sequence[Message], group: str = "", positions: Mapping[Partition, int] = {}) -> None:
+        seconds = commit_seconds(self._sent, messages)
         self.send(messages)
-        self._begun = False
+        self._begun, self._sent = False, 0
         # The library's own time limits do not hold when the broker goes away in the middle of a commit.
-        within(SLOW, "commit", lambda: self._commit(group, positions))
+        within(seconds, "commit", lambda: self._commit(group, positions))
 
     def abort(self, messages: Sequence[Message]) -> None:
         producer = self._producer

@@ -20,6 +20,7 @@ from qhat.kafka.clients.interface import (
     SLOW,
     BrokerError,
     OutOfRange,
+    commit_seconds,
     discard,
     within,
 )
@@ -174,7 +175,7 @@ class Writer:
                 producer.commit_transaction()
 
         if messages or positions:
-            call_within(SLOW, "commit", commit)
+            call_within(commit_seconds(0, messages), "commit", commit)
 
     def close(self) -> None:
         # close() flushes first, and gives up before it stops the sender if that flush times out.

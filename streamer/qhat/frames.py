@@ -1,0 +1,107 @@
+"""`qhat replay` for a data frame of pandas or polars."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from qhat.files import pairing
+from qhat.files.arrival import Row, as_forecasts, in_order
+from qhat.files.calibration import calibrate
+from qhat.files.fitting import Fitting
+from qhat.files.table import Table
+from qhat.pipeline import Pipeline
+from qhat.reading.plain import plain
+from qhat.settings import loading, options
+from qhat.web.notebook import Report, framed, shown
+from qhat.web.page import Recorder
+from qhat_core.config import JoinConfig, require
+from qhat_core.effects import Answer, Effects, Reject
+from qhat_core.errors import Rejected, SetupError
+from qhat_core.events import Fields
+from qhat_core.identity import identify
+from qhat_core.records import flat_region
+
+log = logging.getLogger("qhat")
+
+
+class Replay:
+    """What came of a frame. It prints as its reports, and shows in a notebook as the page of `qhat replay --report`."""
+
+    def __init__(
+        self, answers: Any, reports: dict[str, Report], errors: dict[int, Rejected], recorder: Recorder
+    ) -> None:
+        self.answers = answers  # a frame with a row for each answer, in the order of the given rows
+        self.reports = reports  # by model
+        self.errors = errors  # by the position of a row, from 0
+        self._recorder = recorder
+
+    def __repr__(self) -> str:
+        return "\n\n".join(
+            [*map(repr, self.reports.values()), *[f"Rejected rows: {len(self.errors):,}"] * bool(self.errors)]
+        )
+
+    def _repr_html_(self) -> str:
+        return framed(self._recorder.page("replay").decode(), 900)
+
+
+def _rows(frame: Any, settings: loading.Settings) -> Iterator[Row]:
+    """Where each stands is its position."""
+    columns = ([None if each != each else each for each in plain(frame[name].to_list())] for name in frame.columns)
+    table, fitting = (
+        Table(list(map(str, frame.columns)), enumerate(zip(*columns, strict=True))),
+        Fitting(settings, False),
+    )
+    for number, pairs in pairing.pairs(table, fitting, pairing.FRAME, (True, True)):
+        if isinstance(pairs, SetupError):
+            raise SetupError(f"row {number}: {pairs}")
+        yield from ((str(number), pair) for pair in pairs)
+
+
+class _Answers:
+    def __init__(self) -> None:
+        self.rows: list[Fields] = []
+        self.errors: dict[int, Rejected] = {}
+        self._by_id: dict[tuple[str, str], list[Fields]] = {}
+
+    def take(self, effects: Effects) -> None:
+        for answer, event in zip(effects.answers, effects.answered, strict=True):
+            self._add(answer, int(event.origin), event.cargo or {})
+        for outcome in effects.outcomes:
+            for row in self._by_id[outcome.issued.model, outcome.id]:
+                row |= {"label": outcome.class_name or outcome.label, "covered": outcome.covered}
+        self.errors |= {int(each.event.origin): each.error for each in effects.notices if isinstance(each, Reject)}
+
+    def _add(self, answer: Answer, position: int, kept: Fields) -> None:
+        fields = {key: value for key, value in answer.to_dict().items() if key not in (answer.field, "probs")}
+        self.rows.append({"row": position, **fields, **flat_region(answer), **kept, "label": None, "covered": None})
+        self._by_id.setdefault((str(identify(fields, "")), answer.id), []).append(self.rows[-1])
+
+
+def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None, **settings: Any) -> Replay:
+    """Read a frame as `qhat replay` reads a table, with the same settings. Raises `SetupError`."""
+    known = loading.known(*loading.PER_MODEL, JoinConfig, options.MappingOptions)
+    loading.refuse_unknown(settings, [*known, "delay"], "replay()")
+    for model, own in (models or {}).items():
+        loading.refuse_unknown(own, loading.known(*loading.PER_MODEL), f"the settings of model {model!r}")
+    require(
+        hasattr(frame, "columns") and len(set(frame.columns)) == len(frame.columns),
+        "replay() takes a data frame whose headings all differ",
+    )
+    given, answers = loading.Settings(settings, models or {}), _Answers()
+    calibrate(pipeline := Pipeline(replace(given.engine(), finite=True)), given)
+    recorder, rows = Recorder(pipeline), as_forecasts(_rows(frame, given), pipeline.engine.config)
+    for effects in pipeline.pump(in_order(rows, None, given), Recorder.BATCH):
+        answers.take(effects)
+        recorder.take(effects)
+    first = "".join(f"; row {row}: {error}" for row, error in list(answers.errors.items())[:1])
+    require(bool(answers.rows), f"the frame has no usable prediction{first}")
+    if answers.errors:
+        log.warning("%d rows were rejected%s", len(answers.errors), first)
+    answers.rows.sort(key=lambda row: row["row"])
+    columns = {
+        key: [row.get(key) for row in answers.rows] for key in dict.fromkeys(k for row in answers.rows for k in row)
+    }
+    lenient = {"strict": False} if type(frame).__module__.startswith("polars") else {}
+    reports = {name: shown(report) for name, report in pipeline.reports().items()}
+    return Replay(type(frame)(columns, **lenient), reports, answers.errors, recorder)
