@@ -287,6 +287,14 @@ groups:
           description: "Job {{ $labels.job }} has lost its pending predictions, calibration and totals, and has started afresh."
           runbook_url: http://127.0.0.1:9464/runbook#qhatstatelost
 
+      - alert: QhatUnderreplicated
+        expr: max by (namespace, job, topic) (qhat_missing_replicas) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: One of qhat's topics has fewer replicas than its inputs.
+          description: "A lost disk can destroy topic {{ $labels.topic }}."
+          runbook_url: http://127.0.0.1:9464/runbook#qhatunderreplicated
+
       - alert: QhatDown
         expr: |
           max by (namespace, job) (up{job=~".*qhat.*"}) == 0

@@ -254,6 +254,16 @@ tests:
       - expr: count(ALERTS{alertname="QhatStateLost", alertstate="firing"})
         eval_time: 35m
         exp_samples: [{labels: '{}', value: 1}]
+  - name: QhatUnderreplicated
+    interval: 1m
+    input_series:
+      - {series: 'qhat_missing_replicas{job="qhat",shard="0",topic="o.state"}', values: _x30 2+0x30}
+    alert_rule_test:
+      - {alertname: QhatUnderreplicated, eval_time: 20m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="QhatUnderreplicated", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{}', value: 1}]
   # One of two deployments loses all its pods.
   - name: QhatAbsent
     interval: 1m

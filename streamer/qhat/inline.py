@@ -59,7 +59,7 @@ class Inline:
             return model.foresee(id, output, context)[0]
 
     def age(self, model: str | None = None) -> float | None:
-        """Seconds since qhat published the model's calibration, which it does once a minute at least."""
+        """Seconds since qhat published the model's calibration, which it does about once a minute at least."""
         found = self._models.get(model or self._default)
         return None if found is None else max(0.0, time.time() - found[1])
 

@@ -1,6 +1,6 @@
 """Each way into qhat, by CPU time, in one run. Name `files`, `batches` or `messages` to run only those parts.
 
-The files are timed beside the first release, which is taken from git.
+The files are timed beside the first release, which is built from git.
 """
 
 import io
@@ -25,13 +25,13 @@ from tests.benchmarks.speed import WINDOW, data, peer, rate
 from tests.kafka.registry import serving
 from tests.streamer.test_mapping import Pipe
 
-RELEASE, ROWS = "479cc8b", 150_000
+ROWS = 150_000
 
 
-def replayed(path, code):
+def replayed(path, python, code):
     """The CPU-seconds of the whole process."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "qhat", "replay", path, "--out", os.devnull]
+    command = [python, "-m", "qhat", "replay", path, "--out", os.devnull]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": code})
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
@@ -42,7 +42,6 @@ def files():
     times = pd.date_range("2026-01-01", periods=ROWS, freq="10s")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        subprocess.run(f"git archive {RELEASE} core streamer | tar -x -C {folder}", shell=True, check=True)
         frame.to_csv(folder / "CSV", index=False)
         frame.assign(prediction_time=times, label_time=times + pd.Timedelta("1h")).to_csv(folder / "CSV with times")
         frame.to_parquet(folder / "Parquet")
@@ -53,11 +52,11 @@ def files():
         )
         (folder / "JSON Lines").write_text("".join(json.dumps(each) + "\n" for each in lines))
         frame[:10].to_csv(folder / "ten rows", index=False)
-        codes = os.environ["PYTHONPATH"], f"{folder}/core{os.pathsep}{folder}/streamer"
+        codes = (sys.executable, os.environ["PYTHONPATH"]), (peers.command("release", "any")[0], "")
         for kind, target in (("ten rows", None), ("CSV", 6), ("CSV with times", 6), ("Parquet", 6), ("JSON Lines", 2)):
             count = 10 if kind == "ten rows" else ROWS
             ours, theirs = np.min(
-                [[replayed(folder / kind, code) for code in codes] for _ in range(2 if count < 99 else 1)], axis=0
+                [[replayed(folder / kind, *code) for code in codes] for _ in range(2 if count < 99 else 1)], axis=0
             )
             yield f"`replay` of {kind}", count / ours, "0.1.0", count / theirs, target
 

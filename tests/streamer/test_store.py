@@ -143,7 +143,7 @@ def test_a_sweep_copies_only_what_has_stood_still_and_loses_nothing():
         stored.feed([{"id": i, **part} for i in range(low, low + 500) for part in ({"prediction": 0}, {"label": 1})])
         stored.commit()
         block = blocks.read_block(blocks.read_piece(list(stored.topic.values())[-1]).data)
-        written += [id for id, entry in block.entries.items() if entry]
+        written += [id for id, entry in block.entries.items() if decode(entry)]
     assert written.count("old0") >= 3
     assert sorted(int(id) for id in written if "old" not in id) == list(range(60_000))
     restarted = Stored(stored.topic, **stored.settings)

@@ -25,7 +25,9 @@ def permuted_classes(classes: Sequence[str], judged: Any) -> str | None:
     # The best of all orders gains something by chance, so it is picked on half of the labels and tried on the rest.
     confusion, (true, predicted) = np.eye(len(classes)) / 1000, judged[1::2].T
     np.add.at(confusion, tuple(judged[::2].T), 1)  # the diagonal leaves a class as it is, among equals
-    if confusion.max(axis=0).sum() - confusion.trace() < len(true) / 10:
+    if (most := confusion.max(axis=0).sum()) - confusion.trace() < max(
+        len(true) / 10, 2 * (most + confusion.trace()) ** 0.5
+    ):
         return None
     from scipy.optimize import linear_sum_assignment  # which is slow to load
 

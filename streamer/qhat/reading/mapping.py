@@ -62,7 +62,7 @@ class Side(Paths):
     def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str]) -> None:
         refuse_unknown(paths, [*sorted(fields), "time", "where", "rows"], setting)
         super().__init__(paths, setting)
-        self._mapped = sorted(fields & set(paths))
+        self._mapped = sorted(field for field in fields & set(paths) if paths[field] or field != QUANTILE)
         # Once an output is mapped, a field that only shares a name with another kind of output is left alone.
         self._unmapped = sorted(fields - (OUTPUT_FIELDS if OUTPUT_FIELDS & set(paths) else frozenset()) - set(paths))
 

@@ -45,7 +45,7 @@ class Block(Struct):
     cursors: dict[str, Cursor]
     log: Log
     parts: dict[Key, bytes | None]
-    entries: dict[str, list[Any] | None]  # the rows of the join
+    entries: dict[str, msgspec.Raw]  # the rows of the join
 
 
 class Brief(Struct, array_like=True):

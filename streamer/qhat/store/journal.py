@@ -19,9 +19,8 @@ from qhat.store.blocks import Block, Brief, Cursor, DamagedState, Log
 from qhat.store.changes import Changes
 from qhat.store.file import File
 from qhat.store.redo import Redoable
-from qhat.store.tables import MEMORY, SpillingTable
+from qhat.store.tables import MEMORY, SpillingTable, restore
 from qhat_core.config import EngineConfig
-from qhat_core.join.rows import restored_row
 from qhat_core.join.table import pack
 from qhat_core.state.parts import Key, Saver, decode, encode
 
@@ -102,14 +101,7 @@ class Journal:
                 self._saver.parts.pop(key, None)
             else:
                 self._saver.parts[key] = part
-        for id, stored in block.entries.items():
-            for table in (self.settled, self.waiting):
-                if (old := table.get(id)) is not None:
-                    table.remove(id, old)
-                    break
-            if stored is not None:
-                row = restored_row(stored)
-                (self.waiting if row.waits() else self.settled).append(id, row)
+        restore(block.entries, self.waiting, self.settled)
 
     def open(self, config: EngineConfig) -> Redoable:
         """An engine with the stored state, on this journal's tables."""

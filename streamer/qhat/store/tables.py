@@ -6,13 +6,14 @@ from itertools import chain, islice, takewhile
 from operator import itemgetter
 from typing import Any, Final
 
+from msgspec import defstruct, msgpack
+
 from qhat.store.changes import Changes
 from qhat.store.disk import Disk
 from qhat.store.file import File
 from qhat_core.join.rows import JoinRow
 from qhat_core.join.table import Held, Table, pack, unpack
 from qhat_core.limits import ENDLESS
-from qhat_core.state.parts import decode
 
 MEMORY: Final = 32 << 20  # bytes of rows to hold in memory
 _OVERHEAD: Final = 500  # bytes that a row takes besides its outputs and labels
@@ -21,8 +22,11 @@ _SPILL: Final = 1000  # rows between looks at the memory in use
 _SAMPLE: Final = 500  # rows
 
 
+_first: Final[Any] = msgpack.Decoder(defstruct("First", [("order", int)], array_like=True)).decode
+
+
 def _order(held: Held) -> int:
-    order: int = decode(held)[0] if isinstance(held, bytes) else held.order
+    order: int = _first(held).order if isinstance(held, bytes) else held.order
     return order
 
 
@@ -64,7 +68,11 @@ class SpillingTable(Table):
         return None if held is None else pack(held)
 
     def append(self, id: str, row: JoinRow) -> None:
-        self.held[id] = held = self._hold(id, row)
+        self.add(id, self._hold(id, row))
+
+    def add(self, id: str, held: Held) -> None:
+        """`append`, with no note of it."""
+        self.held[id] = held
         self.length, self._appended, self._bytes = self.length + 1, self._appended + 1, self._bytes + _weight(held)
         if self._appended >= _SPILL or self._bytes > self._memory // 8:
             self._spill(len(self.held) - self._memory * self._appended // self._bytes)
@@ -150,3 +158,14 @@ class SpillingTable(Table):
         if count:
             self._disk, self.length = Disk(self._file, self._name), count
             self._disk.read_index(count, digest)
+
+
+def restore(entries: dict[str, Any], waiting: SpillingTable, settled: SpillingTable) -> None:
+    """Apply the rows of a block, each as it is stored."""
+    for id, raw in entries.items():
+        if (old := settled.get(id)) is not None:
+            settled.remove(id, old)
+        elif (old := waiting.get(id)) is not None:
+            waiting.remove(id, old)
+        if (data := bytes(raw)) != b"\xc0":
+            (waiting if unpack(data).waits() else settled).add(id, data)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qhat.web.status import Alarm, Status
 from qhat_core.effects import AlarmChange, Effects
 
-_POINTS = 400  # of a model
+_POINTS, _ALL = 400, 40_000  # of a model, and of all in a live history
 _ENDED = 20  # alarms that a live history keeps of each
 
 
@@ -48,8 +48,8 @@ class History:
             (points := self.points.setdefault(name, [])).append(Point(x, *figures, now.size, tuple(kinds)))
             if self._live:
                 self._note_ends(name, before, now, x)
-                if len(points) >= _POINTS:
-                    self.points[name] = _halved(points[: _POINTS // 2]) + points[_POINTS // 2 :]
+                if len(points) >= (most := max(40, min(_POINTS, _ALL // len(statuses)))):
+                    self.points[name] = _halved(points[: most // 2]) + points[most // 2 :]
         if self._live:
             for name in self.points.keys() - statuses.keys():
                 del self.points[name], self._before[name], self.ended[name]

@@ -91,7 +91,7 @@ class Shard(ExitStack):
             replica.end()
             self.push(stack.pop_all())
         self._positions: dict[Partition, int] | None = None  # as committed
-        self._checked = self._renewed = self._ran = self._committed = self._clock.monotonic()
+        self._checked = self._renewed = self._ran = self._committed = self._next_view = self._clock.monotonic()
         self._changed = set(self.pipeline.unsaved)  # the models, since the last commit
         self._urgent = self._draining = False
         self._unsaid = True  # whether settings that match no model have yet to be looked for
@@ -106,7 +106,7 @@ class Shard(ExitStack):
             self._positions, self._renewed = None, now
 
     def run_batch(self) -> ShardView | None:
-        """Process one batch. Unless its commit can wait for the next, give what may now be shown."""
+        """Process one batch. Give what may now be shown, if that is committed and due."""
         self._refresh()
         clock, pipeline, served = self._clock, self.pipeline, self._sources[-1]
         if all(source.caught_up() for source in self._sources):
@@ -136,10 +136,17 @@ class Shard(ExitStack):
             self._unsaid = False
             for words in pipeline.unused_settings():
                 log.warning("so far, %s", words)
+        return self._view() if clock.monotonic() >= self._next_view else None
+
+    def _view(self) -> ShardView:
+        """Reports of many models are slow to make, so they get a tenth of the time at most."""
+        pipeline, began = self.pipeline, self._clock.monotonic()
+        reports, now = pipeline.reports(), self._clock.monotonic()
+        self._next_view = now + min(9 * (now - began), 5.0)
         lag = {partition: lag for source in self._sources[1:] for partition, lag in source.lag().items()}
         totals = copy.deepcopy(pipeline.engine.totals)
         about = self._inputs.held(), self._start.state_lost, self._topics.underreplicated
-        return ShardView(pipeline.reports(), totals, lag, *about)
+        return ShardView(reports, totals, lag, *about)
 
     def finish(self) -> None:
         """Leave the next owner no events to run again, and a local store that is up to date."""
@@ -178,9 +185,7 @@ class Shard(ExitStack):
         positions, self._committed = self._inputs.positions() | self._sources[-1].positions(), self._clock.monotonic()
         pipeline, topics, news, end = self.pipeline, self._topics, self._outbox.news, self._replica.last_end
         at_once = any(isinstance(each, Result) for each in news)
-        messages = self._unsent + self._thresholds.messages(
-            pipeline.reports(), pipeline.engine.models.by_name, self._changed, at_once
-        )
+        messages = self._unsent + self._thresholds.messages(pipeline.engine.models.by_name, self._changed, at_once)
         cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
         whole = last or self._journal.copy_due(self._committed)
         stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end, whole)

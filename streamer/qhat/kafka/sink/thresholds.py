@@ -1,6 +1,7 @@
 """Each model's current threshold on a compacted topic, for model servers that form sets themselves."""
 
 import base64
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from qhat.kafka.clients.messages import Message
 from qhat.reading.decode import encode
 from qhat_core import snapshot
 from qhat_core.model import Model
-from qhat_core.report import Report
+from qhat_core.report import Report, report
 
 _EVERY = 1.0  # seconds between rounds
 _AGAIN = 60.0  # and between rounds that write all: another shard may have overwritten or deleted a threshold
@@ -18,6 +19,10 @@ _AGAIN_BYTES = 3000  # a second, at most, so with many models those are further 
 _SAVED = 500_000  # at most
 _TRICKLE = 100  # that it gains each second
 _SHARE = 0.5  # and for each byte of input
+
+
+def _is_warm(model: Model) -> bool:
+    return model.calibrator.window().threshold(model.level) != math.inf
 
 
 class Thresholds:
@@ -43,33 +48,31 @@ class Thresholds:
         elapsed = self._clock.monotonic() - self._all
         return bool(self._written) and _AGAIN < elapsed > sum(each[1] for each in self._written.values()) / _AGAIN_BYTES
 
-    def messages(
-        self, reports: Mapping[str, Report], models: Mapping[str, Model], changed: Collection[str], at_once: bool
-    ) -> list[Message]:
+    def messages(self, models: Mapping[str, Model], changed: Collection[str], at_once: bool) -> list[Message]:
         self._stale |= dict.fromkeys(sorted(changed))
         # A retired model is not in the state any more, so its tombstone cannot be left to a later commit.
-        names = [name for name in sorted(changed) if at_once or self._is_news(name, reports.get(name))]
+        names = [name for name in sorted(changed) if at_once or self._is_news(name, models.get(name))]
         if not (due := self.due) and not names:
             return []
         messages, now, stamp = [], self._clock.monotonic(), b',"time":%.3f}' % self._clock.time()
         if not self._written or self._again():
-            names, self._written, self._all = [*names, *reports], {}, now
+            names, self._written, self._all = [*names, *models], {}, now
         for name in [*(needed := dict.fromkeys(names)), *(each for each in self._stale if due and each not in needed)]:
             if name not in needed and self._allowance <= 0:
                 break
             self._stale.pop(name, None)
-            value = self._value(reports[name], models[name]) if name in reports else None
+            value = self._value(report(models[name]), models[name]) if name in models else None
             if self._written.pop(name, (0,))[0] != hash(value):
                 messages.append(Message(self._topic, name.encode(), value and value[:-1] + stamp))
                 self._allowance -= 0 if name in needed else len(value or b"")
             if value:
-                self._written[name] = hash(value), len(value), reports[name].threshold is not None
+                self._written[name] = hash(value), len(value), _is_warm(models[name])
         self._next = now + _EVERY if due else self._next
         return messages
 
-    def _is_news(self, name: str, report: Report | None) -> bool:
+    def _is_news(self, name: str, model: Model | None) -> bool:
         """Whether the model has begun, ended, warmed up or gone cold."""
-        return report is None or name not in self._written or self._written[name][2] != (report.threshold is not None)
+        return model is None or name not in self._written or self._written[name][2] != _is_warm(model)
 
     def _value(self, report: Report, model: Model) -> bytes:
         status = "unreachable" if report.unreachable else "warming_up" if report.threshold is None else "ok"

@@ -1,5 +1,6 @@
 """Reading, writing and staying in a group with kafka-python."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,6 +38,22 @@ def translated(what: str) -> Iterator[None]:
         raise OutOfRange from None
     except errors.KafkaError as error:
         raise BrokerError(f"could not {what}: {error}") from None
+
+
+class _Litter:
+    """The library leaves its buffers in cycles, which the collector would let pile up, as it counts no bytes."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def add(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > 24 << 20:
+            self._bytes = 0
+            gc.collect()
+
+
+_litter = _Litter()
 
 
 def call_within(seconds: float, what: str, call: Callable[[], T]) -> T:
@@ -112,6 +129,7 @@ class Reader:
                 found.setdefault(partition, []).extend(ours)
                 count += len(ours)
                 size += sum([record.size for record in ours])
+        _litter.add(size)
         if self._failure and not found:
             raise self._failure
         return found
@@ -176,6 +194,7 @@ class Writer:
 
         if messages or positions:
             call_within(commit_seconds(0, messages), "commit", commit)
+            _litter.add(sum(len(each.value or b"") for each in messages))
 
     def close(self) -> None:
         # close() flushes first, and gives up before it stops the sender if that flush times out.
