@@ -123,3 +123,8 @@ def test_a_long_run_of_silence_before_the_first_label_is_still_timed(replay):
     rows = "".join(f"0.1,,{1.7e9 + i},\n" for i in range(1500)) + "0.9,1,1700001500,1700001501\n0.1,,1700009999,\n"
     summary = replay("probability,label,time,label_time\n" + rows, "--default-label", 0, "--max-wait", 100)[0]
     assert (summary["labels"], summary["models"]["default"]["default_labels"], summary["pending"]) == (1501, 1500, 1)
+
+
+def test_a_row_with_no_readable_time_spoils_no_other(replay):
+    summary, _, err = replay("prediction,label,time,label_time\n1,1,2026-01-01,2026-01-02\n1,1,Total,Total\n")
+    assert (summary["labels"], summary["rejected"], "line 3" in err) == (1, 1, True)

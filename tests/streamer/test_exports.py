@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from qhat import SetupError
@@ -118,6 +118,7 @@ CELLS = st.sampled_from(
 )
 HEADS = [
     ("id,prediction,sigma,group,label", {}),
+    ("id,prediction,other,label,time", {}),
     ("id,p_a,p_1,label,label_time", {}),
     ("id,label,model,horizon,time", {}),
     ("n,x,y,label,at", {"prediction_fields": {"id": "n", "probs": "{u: x, v: y}", "time": "at"}, "context": "x"}),
@@ -125,10 +126,11 @@ HEADS = [
 ]
 
 
+@example(HEADS[1], [(1, "")], True)
 @given(st.sampled_from(HEADS), st.lists(st.tuples(st.integers(0, 4), CELLS), max_size=30), st.booleans())
 def test_rows_are_read_alike_with_templates_and_without(tmp_path, monkeypatch, head, changes, predictions):
-    rows = [["1", "0.5", "0.5", "1", "2"]] * 2
-    rows += [[*rows[0][:place], cell, *rows[0][place + 1 :]] for place, cell in changes]
+    usual = ["1", "0.5", "0.5", "1", "2"]
+    rows = [row for place, cell in changes for row in ([*usual[:place], cell, *usual[place + 1 :]], usual)]
     (path := tmp_path / "table.csv").write_text("\n".join([head[0], *map(",".join, rows)]))
 
     def read():

@@ -1,6 +1,7 @@
 """`qhat compare`: the methods and scores that suit a file, backtested side by side."""
 
 import math
+import re
 import shlex
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -114,13 +115,13 @@ def _choose(results: list[Result], target: float) -> None:
 
 def _print(results: list[Result], target: float, console: Console) -> None:
     scored = any(each.interval_score is not None for each in results)
-    table = new_table("settings", "coverage", "worst slice", "size", *["interval score"] * scored)
+    table = new_table("settings", "coverage", "size", *["interval\nscore"] * scored, "worst\nslice", "which is")
+    table.columns[0].no_wrap = True
     for each in results:
-        worst = plain(f"{each.worst_slice}: {each.worst_coverage:.1%}" if each.worst_slice else "-")
-        figures = [cell(each.size, ".4g"), *[cell(each.interval_score, ".4g")] * scored]
-        table.add_row(
-            each.flags or "(default)", f"{each.coverage:.1%}", worst, *figures, style="bold" if each.chosen else None
-        )
+        name = re.sub("--(method |score )?", "", each.flags) or "default"
+        figures = [f"{each.coverage:.1%}", cell(each.size, ".4g"), *[cell(each.interval_score, ".4g")] * scored]
+        worst = cell(each.worst_coverage, ".1%"), plain(each.worst_slice or "-")
+        table.add_row(name, *figures, *worst, style="bold" if each.chosen else None)
     console.print(
         plain(f"Model {results[0].model!r}: {results[0].labels:,} labels, and a target of {target:.1%}."), table
     )

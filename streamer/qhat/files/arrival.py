@@ -137,8 +137,8 @@ def _by_time(rows: Iterable[Row], date_order: str | None) -> Iterator[Event]:
                     )
                 if pair.label:
                     waiting.append((seconds(pair.labelled_at, date_order), 1, where, _pack(pair.label)))
-            except AmbiguousDate as error:
-                raise SetupError(f"{where}: {error}") from None
+            except AmbiguousDate as doubt:
+                raise SetupError(f"{where}: {doubt}") from None
             except Rejected as error:
                 yield Unreadable(where, None, error)
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", waiting)

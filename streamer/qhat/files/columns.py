@@ -178,6 +178,7 @@ class Columns:
             -1 if self._named_labels else place(labels, "label"),
         )
         times = place(predictions, "time", self._predicted_at), place(labels, "time", self._labelled_at)
+        outputs, vectors = (outputs, vectors) if self._sides[0] else ({}, {})
         filled = [*outputs.values(), *(index for each in vectors.values() for index in each.values())]
         others = {
             place(predictions, field) for field in {*predictions.compiled, *NAME_FIELDS} - _NUMERIC - {"id", "time"}

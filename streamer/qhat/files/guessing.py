@@ -172,14 +172,17 @@ class Guess:
 
     def _forecasts(self, numeric: list[str]) -> list[_Output]:
         """Nixtla has a column for each model, and bounds such as MODEL-lo-90."""
-        if not {"unique_id", "ds"} <= set(self._names):
+        spelt = {name.lower(): name for name in self._names}
+        if not {"unique_id", "ds"} <= spelt.keys():
             return []
         found = []
-        for model in (name for name in numeric if not re.search(r"-(lo|hi)-[\d.]+$", name)):
-            levels = [match[1] for name in numeric if (match := re.fullmatch(re.escape(model) + r"-lo-([\d.]+)", name))]
+        for model in (name for name in numeric if not re.search(r"-(lo|hi)-[\d.]+$", name, re.I)):
+            levels = [
+                match[1] for name in numeric if (match := re.fullmatch(re.escape(model) + r"-lo-([\d.]+)", name, re.I))
+            ]
             level = min(levels, key=lambda each: abs(float(each) - 90), default=None)
             paths = {"lower": f"{model}-lo-{level}", "upper": f"{model}-hi-{level}"} if level else {"prediction": model}
-            found.append(_Output(paths | {"group": "unique_id"}, numeric, True))
+            found.append(_Output(paths | {"group": spelt["unique_id"]}, numeric, True))
         return found
 
     def _point(self, name: str, known: bool) -> _Output:
@@ -198,7 +201,7 @@ class Guess:
         fitting = [name for name in others if self._could_be_label(name, output)]
         named = [name for name in fitting if name in self.named_labels]
         # A column of classes says what it is, and so does the only one that is left.
-        known = output.known and (not times or times == ["cutoff", "ds"])
+        known = output.known and (not times or [each.lower() for each in times] == ["cutoff", "ds"])
         readings = []
         for label in named or fitting:
             paths = predictions | {"time": times[0]} if times else predictions

@@ -40,7 +40,8 @@ class Templates:
             return self._mapped(cells, count)
         label = None if self._label < 0 else self._number(cells[self._label])
         kind = tuple(
-            [cells[index] for index in self._others] + [self._label >= 0 and label is None and cells[self._label]]
+            [cells[index] for index in self._others]
+            + [cells[self._label] if self._label >= 0 and label is None else ...]
         )
         try:
             template = self._kinds.get(kind)
@@ -71,7 +72,7 @@ class Templates:
         id: Any = str(count) if self._id < 0 else cells[self._id]
         if isinstance(id, str) and not id.isdigit():
             id = None if missing(id) else whole_number(id)
-        if id is None:
+        if id is None or (template.prediction is None and (self._outputs or self._vectors)):
             return None
         pair = Pair(None, None, self._time(cells, self._predicted_at), self._time(cells, self._labelled_at))
         if template.prediction is not None:
