@@ -14,6 +14,7 @@ from qhat_core.join.rows import AUDITED, AUTOMATED, REVIEWED
 from qhat_core.state.parts import Saver, Stored
 
 _ERRORS: Final = 100  # that the window is long enough to hold at the bound, at least
+_DEBT: Final = 25.0  # errors beyond the bound, at which the window is held to 1/e of it
 
 
 class Triage:
@@ -21,6 +22,7 @@ class Triage:
 
     The cut-off is the least confidence above which the window's losses, and one more error, sum to no more than 0.
     Where automated answers get no labels, each audited one also stands for those that were not audited.
+    Under drift the window misleads, so errors beyond the bound are a debt, which tightens it (Feldman et al. 2023).
     In the window, a score is a confidence, negative if the class was wrong, and its time is its route.
     """
 
@@ -29,6 +31,7 @@ class Triage:
         self._bound, self._audit, self._seed = config.max_error, config.audit, f"audit {config.seed}:"
         self._window = Window(config.window or max(8192, min(math.ceil(_ERRORS / self._bound), 2**18)))
         self.cut_off, self._unseen = math.inf, 0  # labels since that was set
+        self._debt, self._complete = 0.0, False  # and whether all automated answers get labels
 
     def route(self, id: str, confidence: float) -> int:
         if confidence < self.cut_off:
@@ -38,6 +41,11 @@ class Triage:
 
     def learn(self, outcome: Outcome) -> None:
         signed, issued = _signed(outcome.signal, outcome.truth == outcome.top), outcome.issued
+        if issued.route == AUDITED or (issued.route == AUTOMATED and self._complete):
+            before = self._bound if outcome.replaces is None else float(outcome.replaces.truth != outcome.top)
+            self._debt = min(max(self._debt + float(outcome.truth != outcome.top) - before, -_DEBT), 4 * _DEBT)
+        elif self.cut_off == math.inf:  # or it could never be paid
+            self._debt *= 1 - 1 / self._window.capacity
         if outcome.replaces is None:
             self._window.add(signed, float(issued.route), issued.turn)
         elif not self._window.revise(issued.turn, signed):
@@ -63,20 +71,28 @@ class Triage:
         count, others = int(audited.sum()), (1 - self._audit) / self._audit
         due = max(count - 2 * math.sqrt(count), count / 4) * others  # unaudited labels, if all came, less chance
         weight = 1 + others * max(0.0, 1 - int((rows["time"] == AUTOMATED).sum()) / due) if due else 1.0
-        losses = np.cumsum(np.where(audited, weight, 1.0) * ((rows["score"] < 0) - self._bound))
-        safe = (losses + weight * (1 - self._bound) <= 0) & (np.diff(confidences, append=-1.0) < 0)  # ties go together
+        bound, self._complete = self._bound * math.exp(-max(self._debt, 0.0) / _DEBT), weight < 2
+        losses = np.cumsum(np.where(audited, weight, 1.0) * ((rows["score"] < 0) - bound))
+        safe = (losses + weight * (1 - bound) <= 0) & (np.diff(confidences, append=-1.0) < 0)  # ties go together
         self.cut_off = float(confidences[safe][-1]) if safe.any() else math.inf
 
     def save(self, saver: Saver, brief: bool = False) -> None:
         """If `brief`, only what it takes to answer."""
         window = Window(1) if brief else self._window
         window.save(saver, "triage")
-        saver.put("triage", "", window.dump() | {"bound": self._bound, "cut_off": self.cut_off, "unseen": self._unseen})
+        about = {
+            "bound": self._bound,
+            "cut_off": self.cut_off,
+            "unseen": self._unseen,
+            "debt": [self._debt, self._complete],
+        }
+        saver.put("triage", "", window.dump() | about)
 
     def load(self, stored: Stored) -> None:
         if (part := stored.get("triage")) is not None:
             self._window.load(stored, "triage", part)
             self.cut_off, self._unseen = part["cut_off"], part["unseen"]
+            self._debt, self._complete = part["debt"]
             if part["bound"] != self._bound:
                 self._refresh()
 

@@ -18,7 +18,7 @@ from qhat.web.page import Recorder
 from qhat_core.config import JoinConfig, require
 from qhat_core.effects import Answer, Effects, Reject
 from qhat_core.errors import Rejected, SetupError
-from qhat_core.events import Fields
+from qhat_core.events import Event, Fields
 from qhat_core.identity import identify
 from qhat_core.records import flat_region
 
@@ -62,20 +62,22 @@ class _Answers:
     def __init__(self) -> None:
         self.rows: list[Fields] = []
         self.errors: dict[int, Rejected] = {}
-        self._by_id: dict[tuple[str, str], list[Fields]] = {}
+        self._by_id: dict[tuple[str, str], list[tuple[float, Fields]]] = {}
 
     def take(self, effects: Effects) -> None:
         for answer, event in zip(effects.answers, effects.answered, strict=True):
-            self._add(answer, int(event.origin), event.cargo or {})
+            self._add(answer, event)
         for outcome in effects.outcomes:
-            for row in self._by_id[outcome.issued.model, outcome.id]:
-                row |= {"label": outcome.class_name or outcome.label, "covered": outcome.covered}
+            for time, row in self._by_id[outcome.issued.model, outcome.id]:  # an id can be used again
+                if outcome.issued.context.time <= time <= outcome.time and (outcome.replaces or row["covered"] is None):
+                    row |= {"label": outcome.class_name or outcome.label, "covered": outcome.covered}
         self.errors |= {int(each.event.origin): each.error for each in effects.notices if isinstance(each, Reject)}
 
-    def _add(self, answer: Answer, position: int, kept: Fields) -> None:
+    def _add(self, answer: Answer, event: Event) -> None:
+        position, kept = int(event.origin), event.cargo or {}
         fields = {key: value for key, value in answer.to_dict().items() if key not in (answer.field, "probs")}
         self.rows.append({"row": position, **fields, **flat_region(answer), **kept, "label": None, "covered": None})
-        self._by_id.setdefault((str(identify(fields, "")), answer.id), []).append(self.rows[-1])
+        self._by_id.setdefault((str(identify(fields, "")), answer.id), []).append((event.time, self.rows[-1]))
 
 
 def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None, **settings: Any) -> Replay:
@@ -85,9 +87,10 @@ def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None,
     for model, own in (models or {}).items():
         loading.refuse_unknown(own, loading.known(*loading.PER_MODEL), f"the settings of model {model!r}")
     require(
-        hasattr(frame, "columns") and len(set(frame.columns)) == len(frame.columns),
-        "replay() takes a data frame whose headings all differ",
+        hasattr(frame, "shape") and hasattr(frame, "columns") and len(set(frame.columns)) == len(frame.columns),
+        "replay() takes a data frame that is not lazy, and whose headings all differ",
     )
+    require(isinstance(settings.get("calibration", ""), str), "calibration must be the path of a file")
     given, answers = loading.Settings(settings, models or {}), _Answers()
     calibrate(pipeline := Pipeline(replace(given.engine(), finite=True)), given)
     recorder, rows = Recorder(pipeline), as_forecasts(_rows(frame, given), pipeline.engine.config)

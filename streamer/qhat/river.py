@@ -7,7 +7,7 @@ from river import base
 
 from qhat.monitor import Answer, Monitor
 
-_WAITING = 100_000  # different inputs whose answers wait for their labels
+_WAITING = 100_000  # answers, within which one must have had its label
 
 
 class _Conformal(base.Wrapper[Any]):
@@ -36,6 +36,8 @@ class _Conformal(base.Wrapper[Any]):
         if not waiting or waiting[-1][1] < self._labels:
             self._answers += 1
             waiting.append((self.monitor.predict_one(self._answers, **output), self._labels))
+        while int(waiting[0][0].id) <= self._answers - _WAITING and len(waiting) > 1:
+            del waiting[0]
         if len(self._waiting) > _WAITING:
             self._waiting.popitem(last=False)
         return waiting[-1][0]

@@ -79,3 +79,13 @@ def test_triage_starts_from_a_calibration_set_repeats_itself_and_is_the_same_inl
     for answer, row in zip(answers, probs, strict=False):
         output = inline.scoring.read(answer.id, {"probs": row})
         assert inline.foresee(answer.id, output, Context(0.0, None))[0] == answer
+
+
+def test_triage_keeps_to_its_bound_while_the_model_comes_and_goes():
+    random, monitor, wrong = np.random.default_rng(0), Monitor(max_error=0.1, score="lac", method="rolling"), []
+    for i, confidence in enumerate(random.uniform(0.5, 1, 24_000).tolist()):
+        label = int(random.random() < confidence - 0.15 * (i // 4000 % 2))
+        wrong += [not label] * monitor.predict_one(i, probability=confidence).automated
+        monitor.learn_one(i, label)
+    assert len(wrong) > 2000
+    assert np.mean(wrong) < 0.1 + tolerance(0.1, len(wrong))

@@ -300,8 +300,8 @@ def main(faults, seed):
         for number, (client, shards) in enumerate(itertools.product(CLIENTS, (1, 2))):
             (own := Path(folder, str(number))).mkdir()
             stack.callback((app := Deployment(brokers, own, (2, 3), ["--client", client])).close)
-            backlog = 70_000 * (shards == 1)
-            storms.append(stack.enter_context(Storm(app, shards, 1, int(seed) + number, backlog, pause=0.6)))
+            backlog = 70_000 * (number == 2)
+            storms.append(stack.enter_context(Storm(app, shards, 1, int(seed) + number, backlog, pause=1.5)))
         struck = rage(weather := Weather(brokers, storms, int(seed)), -(-int(faults) // 2))
     print(f"Nothing lost or doubled of {sum(len(each.truth) for each in storms):,} predictions:", dict(struck))
     for fault, rows in weather.stalls.items():

@@ -145,3 +145,11 @@ def test_input_behind_an_open_transaction_is_shown(broker, deploy, client):
         assert (qhat.value("qhat_consumer_lag"), qhat.get("/readyz")[1][:7]) == (51, "held up")
     qhat.reach("qhat_predictions_total", 50)
     until(lambda: qhat.get("/readyz") == (200, "serving\n"), "the end of the hold")
+
+
+def test_the_shards_do_not_change_if_kafka_would_forget_where_the_state_went(broker, deploy):
+    app = deploy()
+    broker.create(f"{app.output}.commands")
+    app.start().ready().stop()
+    refused = app.start("--shards", 2)
+    assert (refused.process.wait(90), "give it retention.ms=-1" in refused.log) == (2, True)

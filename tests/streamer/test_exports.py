@@ -36,6 +36,7 @@ KNOWN = {
     "scikit-learn": ({**by_class("", "012"), "y_test": TRUTH}, NUMBERED),
     "scikit-learn, named": ({**by_class(""), "species": NAMES[TRUTH], "mine": NAMES[PROBS.argmax(1)]}, CLASSES),
     "scikit-learn, regression": ({"age": P, "y_true": ACTUAL, "y_pred": GUESS}, POINT),
+    "scikit-learn, our names": ({**by_class("proba_", "012"), "prediction": PROBS.argmax(1), "label": TRUTH}, NUMBERED),
     "NannyML": (
         {"id": range(1, 301), "timestamp": DAYS, "y_pred_proba": P, "y_pred": (P > 0.5) * 1, "y_true": BINARY},
         TWO,
@@ -45,7 +46,10 @@ KNOWN = {
         CLASSES,
     ),
     "tidymodels": ({"id": "Fold1", ".pred_class": "a", **by_class(".pred_"), ".row": 1, "kind": NAMES[TRUTH]}, CLASSES),
-    "tidymodels, regression": ({".pred": GUESS, ".row": range(300), "price": ACTUAL, ".config": "m"}, POINT),
+    "tidymodels, regression": (
+        {".pred": GUESS, ".row": range(300), "price": ACTUAL, ".resid": ACTUAL - GUESS, ".config": "m"},
+        POINT,
+    ),
     "H2O": ({"predict": PROBS.argmax(1), **by_class("p", "012"), "response": TRUTH}, NUMBERED),
     "Nixtla": (
         {**NIXTLA, "ETS-lo-90": GUESS - 1, "ETS-hi-90": GUESS + 1, "ETS-lo-50": 0, "ETS-hi-50": 1},
@@ -56,6 +60,7 @@ UNSURE = {
     "two models": ({**NIXTLA, "ARIMA": GUESS + 9}, POINT | TIMES, 2),
     "either class": ({"y_prob": P, "y_true": np.where(BINARY, "yes", "no")}, None, 2),
     "other names": ({"the 'estimate'": GUESS, "actual": ACTUAL}, POINT, 1),
+    "classes": ({"y_pred": PROBS.argmax(1), "y_true": TRUTH}, None, 1),
     "two labels": ({"y_pred": GUESS, "y_true": ACTUAL, "target": GUESS * 2}, POINT, 2),
 }
 
@@ -160,3 +165,17 @@ def test_compare_chooses_what_fits_the_groups_and_agrees_with_replay(cli, replay
     (chosen,) = (flags for flags, each in results.items() if each["chosen"])
     assert chosen in ("", "--by group")
     assert f"Use {chosen or 'the default settings'}." in cli("compare", tmp_path / "in.csv")[1]
+
+
+def test_a_hub_has_several_models_and_other_kinds_of_row(replay):
+    rows = [(model, "quantile", level, shift) for model in "ab" for level, shift in LEVELS.items()] + [
+        ("a", "sample", 2, 0)
+    ]
+    frame = pd.DataFrame(rows, columns=["model_id", "output_type", "output_type_id", "value"]).assign(observed=1)
+    summary = replay(frame.to_csv())[0]
+    assert (list(summary["models"]), summary["labels"], summary["rejected"], summary["filtered"]) == (
+        ["a", "b"],
+        2,
+        0,
+        1,
+    )

@@ -37,6 +37,12 @@ def test_a_frame_gives_the_answers_of_its_file(replay, kind):
     assert f"Coverage {summary['coverage']:.1%}" in repr(result)
 
 
+def test_an_id_that_is_used_again_keeps_each_label_in_its_row():
+    times = {"prediction_time": [1e9, 1.1e9], "label_time": [1e9 + 1, 1.1e9 + 1]}
+    frame = pd.DataFrame({"id": "a", "prediction": 0, "label": [1, 300], **times})
+    assert qhat.replay(frame, max_wait="3d").answers["label"].to_list() == [1, 300]
+
+
 def test_a_frame_under_other_names_gets_advice_in_python():
     frame = pd.DataFrame({"guess": [1.5, 2.5], "actual": [1, 2]})
     with pytest.raises(qhat.SetupError, match=r"qhat\.replay") as raised:

@@ -141,6 +141,7 @@ class Columns:
             raise SetupError(f"{file} has only one class column, {lone[0]}; for a binary model, name it probability")
         if (self._classes or _OF_CLASSES.intersection(keys)) and "prediction" not in mapped:
             self._fields.pop("prediction", None)  # beside probabilities, it holds the predicted class
+        self.bare_prediction = OUTPUT_FIELDS.intersection(self._fields) == {"prediction"} and not mapped_outputs
         self._named_labels = bool(self._classes) or any(
             field in (*keys, *mapper.predictions.compiled) for field in _OF_CLASSES
         )

@@ -28,11 +28,11 @@ _PREDICTED = re.compile(
 )
 _LABEL = re.compile(
     r"y([_ ]?(true|test|val|actual))?|(true|actual)([_ ](label|class|value))?|"
-    r"label|target|(ground[_ ])?truth|obs(erved)?|outcome",
+    r"label|target|(ground[_ ])?truth|obs(erved|ervation)?|outcome",
     re.I,
 )
 _LEVEL = re.compile(r"quantile(_level)?|output_type_id", re.I)
-_BOOKKEEPING = re.compile(r"|id\d?|identifier|index|unnamed: \d+|\.row|\.config|.*_id|fold", re.I)
+_BOOKKEEPING = re.compile(r"|id\d?|identifier|index|unnamed: \d+|\.row|\.config|\.resid|.*_id|fold", re.I)
 _TIME = re.compile(r"ds|ts|cutoff|.*(time|date|timestamp|_at)", re.I)
 _SHOWN = 6  # readings
 
@@ -95,6 +95,12 @@ class Guess:
             return 0.0
         return float(np.nan_to_num(np.abs(predicted - label), nan=0.0).mean() / (np.nanstd(label) + 1e-9))
 
+    def has_probabilities(self) -> bool:
+        """Beside a column of predicted classes that is named `prediction`."""
+        named = [name for name in self._names if name.lower() == "prediction"]
+        classes = bool(named) and (named[0] not in self._numbers or self._like_classes(named[0]))
+        return classes and any(each.known and each.paths.keys() & {"probs", "probability"} for each in self._outputs())
+
     def certain(self) -> Reading | None:
         return self._readings[0] if len(self._readings) == 1 and self._readings[0].known else None
 
@@ -108,7 +114,13 @@ class Guess:
         output = next(iter(first.predictions.values()))
         output = show(sorted(names_in(output)) if output.startswith("{") else output)
         label = f", the label like {show(first.labels['label'])}" if "label" in first.labels else ""
-        ways = "If so, run" if len(self._readings) == 1 else "It can be read in more than one way, so choose one"
+        if self._labelled and not label:
+            time += ". No column fits as its label, so add --label-fields label=COLUMN, and perhaps --rename-labels"
+        if (name := first.predictions.get("prediction", "")) in self._numbers and self._like_classes(name):
+            time += ". If those are classes, export their probabilities instead"
+        ways = (
+            "To read it so, run" if len(self._readings) == 1 else "It can be read in more than one way, so choose one"
+        )
         commands = "".join(
             f"\n  qhat.replay(frame, {each.keywords()})"
             if python
@@ -131,6 +143,9 @@ class Guess:
         values = self._numbers.get(name, np.zeros(1))
         return bool(np.nanmin(values) >= 0 and np.nanmax(values) <= 1 and np.nansum(values % 1))
 
+    def _like_classes(self, name: str) -> bool:
+        return len(self._values(name)) <= min(20, len(self._cells[name]) / 3) and not np.nansum(self._numbers[name] % 1)
+
     def _outputs(self) -> list[_Output]:
         """Of the most telling kind that there is."""
         numeric = [name for name in self._numbers if name not in (*self.named_labels, *self._times)]
@@ -141,7 +156,7 @@ class Guess:
             or self._class_columns(numeric)
             or [_Output({"probability": name}, [name], True) for name in shares if _PROBABILITY.fullmatch(name)]
             or self._forecasts(numeric)
-            or [self._point(name, True) for name in numeric if _PREDICTED.fullmatch(name)]
+            or [self._point(name, not self._like_classes(name)) for name in numeric if _PREDICTED.fullmatch(name)]
             or unnamed + [self._point(name, False) for name in numeric]
         )
 
@@ -153,8 +168,12 @@ class Guess:
             return []
         rest = [name for name in self._names if name and name not in (*levels, *values, "output_type", "type")]
         keys = [name for name in rest if name == "target" or name not in self.named_labels]
-        id = "id" if "id" in keys else f"join('|', [{', '.join(f'to_string({_quoted(name)})' for name in keys)}])"
-        return [_Output({"prediction": values[0], "quantile": levels[0], "id": id}, [*keys, *levels, *values], True)]
+        id = "id" if "id" in keys else f"to_string([{', '.join(map(_quoted, keys))}])"
+        paths = {"prediction": values[0], "quantile": levels[0], "id": id}
+        paths |= {"group": "location"} if "location" in keys and len(keys) > 1 else {}
+        paths |= {"model": "model_id"} if "model_id" in keys and "model" not in keys else {}
+        paths |= {"where": f"{name} == 'quantile'" for name in ("output_type", "type") if name in self._names}
+        return [_Output(paths, [*keys, *levels, *values], True)]
 
     def _class_columns(self, numeric: list[str]) -> list[_Output]:
         """Those with one prefix, or with none, that add up to 1."""
@@ -195,6 +214,7 @@ class Guess:
             name.lower() == "id" and len(self._values(name)) < len(self._cells[name]) for name in self._names
         ):
             predictions["id"] = "_index"  # such as the name of a fold
+        filters = {key: path for key, path in predictions.items() if key == "where"}
         if not self._labelled:
             return [Reading(predictions, {}, output.known)]
         others = [name for name in self._names if name not in (*output.columns, *self._times)]
@@ -206,6 +226,7 @@ class Guess:
         for label in named or fitting:
             paths = predictions | {"time": times[0]} if times else predictions
             labels = {"label": label, "time": times[1]} if times else {"label": label}
+            labels |= filters
             if "probability" in predictions and any(Classes("01").find(each) is None for each in self._values(label)):
                 values = self._values(label)  # of which either may be the one that the probability is for
                 readings += [Reading(paths, labels, False, tuple(order)) for order in (values, values[::-1])]

@@ -59,11 +59,12 @@ def _understood(
 ) -> tuple[Mapper, Columns]:
     """By the settings, or else as the export of a known tool. Raises `SetupError` with what it may be."""
     columns = Columns(table.names, mapper := fitting.for_table(table.names), name, sides)
-    if not sides[0] or fitting.options.preset or (columns.predicts and (columns.has_labels or not sides[1])):
+    unlabelled = sides[1] and not columns.has_labels
+    if not sides[0] or fitting.options.preset or (columns.predicts and not (unlabelled or columns.bare_prediction)):
         return mapper, columns
     guess = guessing.Guess(table, sample, fitting.options, sides[1])
-    if columns.predicts:
-        for label in guess.named_labels[:1]:
+    if columns.predicts and not (columns.bare_prediction and guess.has_probabilities()):
+        for label in guess.named_labels[: int(unlabelled)]:
             log.warning(
                 "%s has no label column; if that is %r, add %s",
                 name,

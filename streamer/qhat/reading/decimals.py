@@ -33,7 +33,9 @@ def _read(value: Any, schema: Any) -> Any:
     if value is None:
         return None
     if schema.get("name") in (_DECIMAL, _VARIABLE):
-        return decimal(value, schema.get("parameters", {}).get("scale"))
+        with suppress(TypeError, ValueError):
+            return decimal(value, schema.get("parameters", {}).get("scale"))
+        return value
     if schema["type"] == "struct":
         return value | {each["field"]: _read(value.get(each["field"]), each) for each in schema["fields"]}
     return [_read(each, schema["items"]) for each in value] if schema["type"] == "array" else value

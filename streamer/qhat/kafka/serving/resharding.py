@@ -42,6 +42,11 @@ class Resharding(ExitStack):
 
     def run(self) -> None:
         client, old, new = self._client, self._old, self._new
+        config = client.config(old.commands)
+        require(
+            (config["retention.ms"], config["cleanup.policy"]) == ("-1", "delete"),
+            f"topic {old.commands} will say where the state is, so give it retention.ms=-1 and cleanup.policy=delete",
+        )
         new.prepare(client)
         writers = [self.enter_context(closing(client.writer(f"{old.group}.{number}"))) for number in range(old.shards)]
         for number, writer in enumerate(writers):
