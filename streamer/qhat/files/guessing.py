@@ -172,7 +172,8 @@ class Guess:
         paths = {"prediction": values[0], "quantile": levels[0], "id": id}
         paths |= {"group": "location"} if "location" in keys and len(keys) > 1 else {}
         paths |= {"model": "model_id"} if "model_id" in keys and "model" not in keys else {}
-        paths |= {"where": f"{name} == 'quantile'" for name in ("output_type", "type") if name in self._names}
+        if kind := next((name for name in ("output_type", "type") if name in self._names), None):
+            paths["where"] = f"{kind} == 'quantile'"
         return [_Output(paths, [*keys, *levels, *values], True)]
 
     def _class_columns(self, numeric: list[str]) -> list[_Output]:
