@@ -21,8 +21,10 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from qhat.kafka.clients import connect
+from qhat.kafka.clients import connect, security
+from qhat.kafka.clients.interface import QUICK, BrokerError
 from qhat.settings.loading import Settings
+from qhat.settings.options import BrokerOptions
 from tests.kafka import registry
 from tests.kafka.fixtures import need_kafka
 from tests.kafka.services import JARS, Broker, free_port
@@ -198,3 +200,16 @@ def test_a_misplaced_secret_is_not_repeated(cli, flags, words):
     err = cli("check", "--bootstrap", "127.0.0.1:1", "--predictions", "p", "--labels", "l", *flags)[2]
     assert words in err
     assert WRONG not in err
+
+
+@pytest.mark.parametrize(("bootstrap", "tries"), [("a:1", 1), ("a:1,b:1", 2), ("a:1,b:1,c:1,d:1", 3)])
+def test_a_silent_broker_among_several_is_given_up_for_another(bootstrap, tries):
+    waits = []
+
+    def silent(seconds):
+        waits.append(seconds)
+        raise security.NoLogin("timed out")
+
+    with pytest.raises(BrokerError, match="no Kafka broker answers at a:1"):
+        security.log_in(BrokerOptions(bootstrap=tuple(bootstrap.split(","))), silent)
+    assert waits == [QUICK] * tries

@@ -87,7 +87,7 @@ class Answers(Score):
 
     def signals(self, output: bytes) -> tuple[float, int]:
         """How much the samples disagree."""
-        return len(set(map(_fold, _texts(output)))), -1
+        return float(len(set(map(_fold, _texts(output))))), -1
 
 
 class Claims(Score):

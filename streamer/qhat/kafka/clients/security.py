@@ -105,7 +105,9 @@ class NoLogin(Exception):
 def log_in(options: BrokerOptions, connect: Callable[[float], T]) -> T:
     """Call `connect` with its time limit. If it fails, raise one sentence that says why."""
     bootstrap = ", ".join(options.bootstrap)
-    for seconds in (QUICK, 4 * QUICK):
+    # Among several brokers, a client can spend its time on one that is frozen. A new client chooses again.
+    again = min(len(options.bootstrap), 3) - 1
+    for attempt, seconds in enumerate([QUICK] * (1 + again) + [4 * QUICK]):
         try:
             return connect(seconds)
         except NoLogin as error:
@@ -113,7 +115,8 @@ def log_in(options: BrokerOptions, connect: Callable[[float], T]) -> T:
         if sentence := _explain(bootstrap, cause):
             raise BrokerError(sentence)
         # On a busy machine a handshake can outlast the time limit, before the broker has given its verdict.
-        if options.protocol == "plaintext" or any(sign in cause for sign in ("refused", "resolve", "dns")):
+        slow = options.protocol != "plaintext" and not any(sign in cause for sign in ("refused", "resolve", "dns"))
+        if attempt >= again and not slow:
             break
     login = "" if seconds == QUICK else ", or finishes the login in time"
     raise BrokerError(f"no Kafka broker answers at {bootstrap}{login}; check the address and the security_protocol")
