@@ -32,12 +32,13 @@ def shape(score: ClassScore, output: bytes, calibrator: Calibrator, query: Query
         kept, largest = kept or scores[place] <= limit, largest if limit == math.inf else max(largest, limit)
     if not kept and config.never_empty:
         marks[offered.top()] = 1
-    p_values = None
+    p_values: list[float] | None = None
     if config.p_values:
-        queries = [
-            (query.of_class(score.classes.names[offered.number(place)]), scores[place]) for place in _likeliest(offered)
-        ]
-        p_values = [calibrator.window(each).p_value(its_score) for each, its_score in queries]
+        window, p_values = calibrator.window(query), []
+        for place in _likeliest(offered):
+            if by_class:
+                window = calibrator.window(query.of_class(score.classes.names[offered.number(place)]))
+            p_values.append(window.p_value(scores[place]))
     if by_class and not score.ceiling < qhat < math.inf:  # too many labels of no class are beyond any class's help
         qhat = math.inf if largest == -math.inf else min(largest, score.ceiling)
     return Shape(marks.getvalue(), p_values), qhat

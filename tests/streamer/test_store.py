@@ -131,9 +131,23 @@ def test_the_topic_stays_in_proportion_and_shrinks_with_the_state():
     assert stored.restart().reports()["default"].totals.pending == 4000
     stored = Stored(stored.topic, **stored.settings)
     stored.advance(91 * 86400)
-    while stored.journal.busy or stored.pipeline.dirty:
+    while stored.journal.busy or stored.pipeline.fresh:
         stored.commit()
     assert stored.size < 1.1 * 2**20
+
+
+def test_a_sweep_ends_soon_though_each_commit_changes_many_models():
+    stored, sweeping = Stored(max_settled=10), []
+    for turn in range(60):
+        for model in range(150):
+            id = f"{turn}/{model}"
+            stored.feed([{"id": id, "model": str(model), "prediction": turn}, {"id": id, "label": turn + model % 3}])
+        sweeping.append(stored.journal.busy)
+        stored.pipeline.runs = None
+        stored.commit()
+    assert stored.journal.log.first > 0
+    assert not any(all(sweeping[turn : turn + 3]) for turn in range(57))
+    assert stored.restart().reports() == stored.reports()
 
 
 def test_a_sweep_copies_only_what_has_stood_still_and_loses_nothing():

@@ -71,7 +71,7 @@ class ClassScore(Score):
     def scores(self, output: bytes) -> vec[float]:
         probs = self.offered(output).probs
         if self._temperature != 1:
-            probs = vectors.softmax(vectors.logarithms(probs) / self._temperature)
+            probs = vectors.tempered(probs, self._temperature)
         return self.of_probs(probs, output)
 
     def truth(self, output: bytes, label: Any) -> Any:

@@ -1,5 +1,6 @@
 """A number per class: reading it from a list, an array or a map, checking it, and packing it."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, Final
@@ -16,6 +17,7 @@ from qhat_core.values import as_array, name, number
 
 ROUND_OFF: Final = 1e-4  # how far a single probability may lie outside 0..1
 LEFT_OUT: Final = 0.001  # how far above every real score is that of a label which no set can hold
+_LEAST: Final = 1e-300  # stands for a probability of 0, which has no logarithm
 _SPARSE: Final = 1
 _NARROW: Final = 2
 _REST: Final = 4
@@ -123,8 +125,21 @@ def softmax(logits: Any) -> vec[float]:
     return vec[float](weights / float(weights.sum()))
 
 
+def tempered(probs: vec[float], temperature: float) -> vec[float]:
+    """As if their logits had been divided by the temperature."""
+    found, most = zeros(len(probs)), _LEAST
+    for probability in probs:
+        most = max(most, probability)
+    for place in range(len(probs)):
+        found[place] = math.pow(max(probs[place], _LEAST) / most, 1 / temperature)
+    whole = total(found)
+    for place in range(len(found)):
+        found[place] /= whole
+    return found
+
+
 def logarithms(probs: vec[float]) -> Any:
-    return np.log(np.maximum(np.asarray(probs), 1e-300))
+    return np.log(np.maximum(np.asarray(probs), _LEAST))
 
 
 def likeliest_first(probs: vec[float], places: vec[i64]) -> vec[i64]:

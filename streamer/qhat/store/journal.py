@@ -8,7 +8,7 @@ Invariants:
 - When the sweep ends, all before its mark is obsolete, and gets tombstones for Kafka to compact away.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -33,10 +33,10 @@ _OFTEN, _SELDOM = 10.0, 300.0  # seconds between those, at least and at most
 
 
 class _Sweep:
-    def __init__(self, first: int, start: int, order: int) -> None:
+    def __init__(self, first: int, start: int, order: int, parts: Iterable[Key]) -> None:
         self.first, self.start, self.order = first, start, order  # the mark: a record, its offset, the newest row
         self.size = 0  # of the log since the mark
-        self.parts: list[Key] = []
+        self.parts = dict.fromkeys(parts)  # those that have not been written since
         self.ids: Iterator[str] | None = None  # until the copying begins
         self.copied = 0  # bytes of rows
 
@@ -136,12 +136,12 @@ class Journal:
         With `whole`, they are a block, however few they are.
         """
         moved, runs, obsolete = _moved(self.cursors, cursors), pipeline.runs, range(0)
-        if whole or self.busy or runs is None or moved is None:
+        if whole or self.busy or self._mark_due() or runs is None or moved is None:
             data, obsolete = self._block(pipeline, shards, cursors, end)
             pipeline.begin(noting=True)
             self._briefs = 0
         else:
-            data, pipeline.runs, pipeline.dirty = encode(Brief(runs, moved)), [], False
+            data, pipeline.runs, pipeline.fresh = encode(Brief(runs, moved)), [], 0
             self._briefs += 1
         self.shards, self.cursors = shards, dict(cursors)
         return [*[(blocks.key(number), None) for number in obsolete], *self._cut(data)]
@@ -161,11 +161,12 @@ class Journal:
     def _block(self, pipeline: Redoable, shards: int, cursors: Mapping[str, Cursor], end: int) -> tuple[bytes, range]:
         """With the numbers of the records that are due for their tombstones."""
         log, parts, rows, self._unwritten = self.log, self._unwritten | pipeline.save(self._saver), self._changes, {}
-        if self._sweep is None and self._fullness() > 0.5:
-            self._sweep = _Sweep(self._number, end, pipeline.engine.join.order)
-        sweep = self._sweep
+        if self._mark_due():
+            self._sweep = _Sweep(self._number, end, pipeline.engine.join.order, self._saver.parts)
+        if (sweep := self._sweep) is not None:
+            for key in parts:
+                sweep.parts.pop(key, None)
         if sweep is not None and sweep.ids is None and self._fullness() > 1:
-            sweep.parts = list(self._saver.parts)
             sweep.ids = chain(self.settled.ids(sweep.order), self.waiting.ids(sweep.order))
         if sweep is not None and sweep.ids is not None and self._advance(sweep, sweep.ids, parts, rows):
             log.first, log.start, log.size = sweep.first, sweep.start, sweep.size
@@ -176,6 +177,9 @@ class Journal:
         obsolete = range(log.buried, min(log.first, log.buried + _TOMBSTONES))
         log.buried += len(obsolete)
         return blocks.write_block(shards, dict(cursors), log, parts, rows.take()), obsolete
+
+    def _mark_due(self) -> bool:
+        return self._sweep is None and self._fullness() > 0.5
 
     def _fullness(self) -> float:
         # Each part also has a key, of about 60 bytes.
@@ -188,9 +192,10 @@ class Journal:
 
     def _advance(self, sweep: _Sweep, ids: Iterator[str], parts: dict[Key, bytes | None], rows: Changes) -> bool:
         """Add more of the state to a block, faster than the state can grow, and say whether that was all."""
-        room, waiting, settled = _SWEEP + 2 * self.log.entry_size * len(rows), self.waiting, self.settled
+        room = _SWEEP + 2 * self.log.entry_size * len(rows) + sum(len(part or b"") for part in parts.values()) / 2
+        waiting, settled = self.waiting, self.settled
         while sweep.parts and room > 0:
-            if (key := sweep.parts.pop()) in self._saver.parts:
+            if (key := sweep.parts.popitem()[0]) in self._saver.parts:
                 parts[key] = self._saver.parts[key]
                 room -= len(self._saver.parts[key])
         while room > 0:

@@ -10,8 +10,8 @@ from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Command, Event, Labelling, Prediction, Skipped, Unreadable
 from qhat_core.state.parts import decode, encode
 
-_EACH: Final = 500  # events for each model that they change, past which their changes are stored
-_MOST: Final = 40_000  # and in all, as a takeover must run them again
+_EACH: Final = 500  # events in a commit for each model that they change, past which their changes are stored
+_MOST: Final = 40_000  # and in all the commits since then, as a takeover must run them again
 _BYTES: Final = 8 << 20
 
 
@@ -45,15 +45,16 @@ class Redoable(Pipeline):
     def begin(self, noting: bool) -> None:
         """Call when all is stored. Without `noting`, the next commit must store all again."""
         self.runs: list[bytes] | None = [] if noting else None  # since the last commit; None if they will not do
-        self.dirty = False  # whether anything has happened since the last commit
+        self.fresh = 0  # how many events and expiries there have been since the last commit
         self._events = self._bytes = 0
 
     def run(self, events: list[Event], expiries: float = math.inf) -> Effects:
         before, effects = self.engine.now, super().run(events, expiries)
         if not (effects.expired or effects.changed) and all(_is_idle(event) for event in events):
             return effects
-        self.dirty, self._events = True, self._events + len(events) + effects.expired
-        if self._events > min(_EACH * max(1, len(self.unsaved)), _MOST) or self._bytes > _BYTES:
+        self.fresh += len(events) + effects.expired
+        self._events += len(events) + effects.expired
+        if self.fresh > _EACH * max(1, len(self.unsaved)) or self._events > _MOST or self._bytes > _BYTES:
             self.runs = None
         if self.runs is not None:
             try:

@@ -128,7 +128,7 @@ class Shard(ExitStack):
         self._thresholds.earn(served.size)
         if self._urgent or self._unsent or self._outbox.news or self._journal.busy or self._positions is None:
             self._commit()
-        elif pipeline.dirty or positions != self._positions or self._thresholds.due:
+        elif pipeline.fresh or positions != self._positions or self._thresholds.due:
             if clock.monotonic() < self._committed + _LAZY:
                 return None
             self._commit()
