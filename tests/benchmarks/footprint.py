@@ -45,10 +45,10 @@ def volume():
         with deployment() as app:
             qhat = app.start()
             produce(app, events(range(warm), models))
+            for count in (30 * rate, 90 * rate):  # the first minute spends what the burst left over
+                qhat.reach("qhat_predictions_total", warm, seconds=300)
+                before, size = written(app), produce(app, events(range(warm, warm := warm + count), models), rate)
             qhat.reach("qhat_predictions_total", warm, seconds=300)
-            before = written(app)
-            size = produce(app, events(range(warm, warm + 45 * rate), models), rate)
-            qhat.reach("qhat_predictions_total", warm + 45 * rate, seconds=300)
             ratios.append((written(app) - before) / size)
         print(f"{models} models at {rate} messages a second: {ratios[-1]:.1f} bytes for each byte of input", flush=True)
     return ratios[0] <= 5 and ratios[1] <= 38 / 3
