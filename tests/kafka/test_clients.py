@@ -7,6 +7,7 @@ import uuid
 from contextlib import closing
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.clock import Clock
@@ -118,6 +119,22 @@ def test_a_group_deals_out_partitions_and_takes_them_back(kafka, topic):
                 lambda: kafka.members(topic).get(first.id()) == first.poll(0.1) and second.poll(0.1), "the coordinator"
             )
         until(lambda: first.poll(0.1) == {0, 1}, "both partitions")
+
+
+@pytest.mark.parametrize(
+    ("options", "asks"), [({"client.rack": "a"}, False), ({"security.protocol": "plaintext"}, True)]
+)
+def test_confluent_kafka_describes_a_group_only_if_it_alone_can_log_in(broker, monkeypatch, options, asks):
+    """That call can abort the process."""
+    calls, describe = [], AdminClient.describe_consumer_groups
+    monkeypatch.setattr(AdminClient, "describe_consumer_groups", lambda *a, **k: calls.append(a) or describe(*a, **k))
+    given = {"bootstrap": broker.address, "client": "confluent-kafka", "client_options": options}
+    with closing(connect(Settings(given))) as kafka:
+        kafka.create(name := uuid.uuid4().hex, 1, {})
+        with closing(kafka.member(name, name)) as member:
+            until(lambda: member.poll(0.1), "a partition")
+            assert kafka.members(name) == {member.id(): {0}}
+    assert bool(calls) == asks
 
 
 def test_a_later_writer_fences_an_earlier_one(kafka, topic):

@@ -1,5 +1,6 @@
 """The client interface on confluent-kafka."""
 
+import re
 import time
 import uuid
 from collections import deque
@@ -20,7 +21,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 
 from qhat.kafka.clients import security
 from qhat.kafka.clients.clock import Clock
-from qhat.kafka.clients.confluent.guarded import FETCH_BYTES, Guarded
+from qhat.kafka.clients.confluent.guarded import FETCH_BYTES, Guarded, stand_in
 from qhat.kafka.clients.confluent.io import Reader, Writer, errors
 from qhat.kafka.clients.interface import (
     BATCH_BYTES,
@@ -30,6 +31,7 @@ from qhat.kafka.clients.interface import (
     REQUEST_MS,
     SESSION_MS,
     BrokerError,
+    Client,
     Topic,
     discard,
     known_id,
@@ -110,6 +112,7 @@ class Confluent:
             **_security(options),
         }
         self._options = options
+        self._stand_in: Client | None = None
         self._admin = security.log_in(options, self._connect)
 
     def _connect(self, seconds: float) -> Any:
@@ -211,6 +214,10 @@ class Confluent:
         return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
     def members(self, group: str) -> dict[str, set[int]]:
+        """This too can crash the process, so kafka-python asks, unless only `client_options` know how to log in."""
+        if not any(re.search("security|sasl|ssl|bootstrap|broker.list", key) for key in self._users):
+            self._stand_in = self._stand_in or stand_in(self._options)
+            return self._stand_in.members(group)
         found = self._ask("describe a group", self._admin.describe_consumer_groups, [group])[group]
         stable = found.state == ConsumerGroupState.STABLE
         return {
@@ -272,6 +279,8 @@ class Confluent:
         )
 
     def close(self) -> None:
+        if self._stand_in:
+            self._stand_in.close()
         del self._admin
 
 

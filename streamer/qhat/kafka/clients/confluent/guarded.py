@@ -22,11 +22,18 @@ _HEAVY = 32 << 20  # bytes of batches that inflate by more, which make a stretch
 _BATCH = 4 << 20  # bytes that one commit may take
 
 
+def stand_in(options: BrokerOptions) -> Client:
+    """kafka-python, for what confluent-kafka cannot do safely."""
+    from qhat.kafka.clients.kafka_python.client import KafkaPython
+
+    return KafkaPython(replace(options, client_options={}))
+
+
 class Guarded:
     """A `Reader` that is `quick` wherever that is safe."""
 
     def __init__(self, client: Client, quick: Reader, options: BrokerOptions) -> None:
-        self._client, self._quick, self._options = client, quick, replace(options, client_options={})
+        self._client, self._quick, self._options = client, quick, options
         self._reader = quick
         self._careful: Client | None = None
         self._partitions: list[Partition] = []
@@ -55,9 +62,9 @@ class Guarded:
             self._reader.pause(partition, True)
 
     def _survey(self, positions: Mapping[Partition, int], ends: Mapping[Partition, int]) -> dict[Partition, int]:
-        from qhat.kafka.clients.kafka_python import bounded, client
+        from qhat.kafka.clients.kafka_python import bounded
 
-        self._careful = self._careful or client.KafkaPython(self._options)
+        self._careful = self._careful or stand_in(self._options)
         held = dict.fromkeys(positions, read_ahead(len(self._partitions)) + _BATCH)  # bytes that qhat may hold,
         fetched = dict.fromkeys(positions, FETCH_BYTES)  # and that the client may then fetch
         unsafe, heavy, deadline = {}, 0, time.monotonic() + QUICK
