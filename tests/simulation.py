@@ -111,7 +111,7 @@ def confident(*law):
 # What each alarm must notice: how to set a run up, its quiet stream, the changed one, and the median delay allowed.
 UNIT = uniform(1)
 CHANGES = {
-    "coverage 90% to 80%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.8), 250),
+    "coverage 90% to 80%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.8), 294),
     "coverage 90% to 60%": ("coverage_drop", fixed_run, UNIT, uniform(0.9 / 0.6), 50),
     "scores grow by an eighth": ("score_drift", Run, UNIT, uniform(1.125), 168),
     "confidence 0.8 to 0.7": ("output_drift", Run, confident(8, 2), confident(7, 3), 168),

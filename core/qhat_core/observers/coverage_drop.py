@@ -12,7 +12,7 @@ from qhat_core.observers.base import Observer
 from qhat_core.scores.base import Score
 
 ODDS: Final = [1.5, 2.25, 6.0, 20.0]  # the alternatives, as factors on the odds of a miss: 86, 80, 60 and 31% at 0.1
-LIMIT: Final = 13.0  # of the log likelihood ratio, while misses come singly
+LIMIT: Final = 14.0  # of the log likelihood ratio, while misses come singly
 
 
 class _Dispersion:
@@ -43,7 +43,7 @@ class CoverageDrop(Observer):
     """One CUSUM (Page 1954) per alternative.
 
     While each answer misses with probability at most alpha, given the past, the mean number of labels to a false
-    alarm is at least exp(LIMIT) / len(ODDS), which is 110,000 (Lorden 1971). Real misses come in runs, so the limit
+    alarm is at least exp(LIMIT) / len(ODDS), which is 300,000 (Lorden 1971). Real misses come in runs, so the limit
     grows with their dispersion, as in a quasi-likelihood (Wedderburn 1974). It is never lower.
     """
 
