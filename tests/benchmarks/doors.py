@@ -58,7 +58,7 @@ def files():
             ours, theirs = np.min(
                 [[replayed(folder / kind, *code) for code in codes] for _ in range(2 if count < 99 else 1)], axis=0
             )
-            yield f"`replay` of {kind}", count / ours, "0.1.0", count / theirs, target
+            yield f"`replay` of {kind}", count / ours, "the last release", count / theirs, target
 
 
 def in_batches(columns, labels, **settings):

@@ -9,7 +9,7 @@ NEEDS = {
     "online": ["online-conformal==1.0.2", "numpy<2", "pandas<2.2", "setuptools"],
     "batch": ["crepes==0.9.1", "mapie==1.6.0"],
     "nannyml": ["nannyml==0.13.1", "pandas<3", "scikit-learn<1.6", "category-encoders<2.7", "statsmodels"],
-    "release": [f"git+{CACHE.parents[1].as_uri()}@479cc8b", "pyarrow"],  # 0.1.0
+    "release": [f"git+{CACHE.parents[1].as_uri()}@479cc8b", "pyarrow"],
     "quix": ["quixstreams"],
 }
 
