@@ -288,7 +288,10 @@ class Storm:
         assert totals == expected + Counter(misses=sum(not low <= truth <= high for (low, high), truth in judged))
         assert sorted((int(each["id"]), each["shard"]) for each in results()) == self.results
         assert len(self.cluster.committed_messages(self.topics.dead_letters)) == self.garbage
-        check_outcomes([json.loads(each.value) for each in self.cluster.committed_messages("u")], self.labels)
+        outcomes = [json.loads(each.value) for each in self.cluster.committed_messages("u")]
+        check_outcomes(outcomes, self.labels)
+        issued = {each["id"]: each["interval"] for each in answers}
+        assert not [each for each in outcomes if [each["interval_low"], each["interval_high"]] != issued[each["id"]]]
 
     def close(self):
         for machine in self.machines:

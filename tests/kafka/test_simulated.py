@@ -6,7 +6,8 @@ from qhat.kafka.serving import shard, worker
 from tests.kafka import simulated
 
 
-@pytest.mark.parametrize("seed", [*range(16), 157, 164])  # a failed assignment; a fenced owner that saw an abort
+# The last three: a window that stragglers filled; a failed assignment; a fenced owner that saw an abort.
+@pytest.mark.parametrize("seed", [*range(16), 72, 157, 164])
 def test_nothing_is_lost_or_doubled(seed):
     assert simulated.episode(seed).total() >= simulated.EPISODE
 

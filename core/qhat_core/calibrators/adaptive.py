@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Final
 
 from qhat_core.calibrators.base import Calibrator, Query
 from qhat_core.calibrators.pool import Pool
+from qhat_core.calibrators.recent import Recent
 from qhat_core.calibrators.rolling import Rolling
 from qhat_core.config import ModelConfig
 from qhat_core.effects import Outcome
@@ -97,15 +98,20 @@ class Adaptive(Rolling):
 
     def _recall(self, clock: int) -> None:
         """Derive what need not be stored, after the window was filled directly."""
-        newest = 0
-        for index in range(self.scores.length - self.waiting):
-            if (turn := self.scores.turn(index)) >= 0:
-                self.pool.recent.add(self.scores.score(index), turn)
-                newest = max(newest, turn + 1)
+        self.pool.recent, newest = self._recent_in_window(), int(self.scores.turns().max(initial=-1)) + 1
         self.newest = min(self.newest or newest, clock)
         self._set_gains()
 
+    def _recent_in_window(self) -> Recent:
+        taken, recent = max(0, self.scores.length - self.waiting), Recent(self.pool.lengths[:-1])
+        scores, turns = self.scores.scores()[:taken], self.scores.turns()[:taken]
+        recent.fill(scores[turns >= 0], turns[turns >= 0])
+        return recent
+
     def dump(self) -> dict[str, Any]:
+        """The recent scores are stored only if the window cannot give them, as when stragglers have pushed some out."""
+        recent = self.pool.recent.dump()
+        derived = recent == self._recent_in_window().dump()
         loop = {
             "delay": self.delay,
             "block_delay": self.block_delay,
@@ -113,11 +119,11 @@ class Adaptive(Rolling):
             "error": self.recent_error,
         }
         counts = {"newest": self.newest, "waiting": self.waiting, "aged": self.aged}
-        return {"feedback": {**loop, **counts}, "pool": self.pool.dump()}
+        return {"feedback": {**loop, **counts}, "pool": self.pool.dump(), "recent": None if derived else recent}
 
     def load(self, stored: Stored, stratum: str, clock: int, same_alpha: bool) -> None:
         super().load(stored, stratum, clock, same_alpha)
-        part = stored.get("calibrator", stratum) or {}
+        part, recent = stored.get("calibrator", stratum) or {}, None
         if loop := part.get("feedback"):
             self.delay = self.block_delay = loop["delay"]
             if same_alpha and self.stored_alike(part):
@@ -128,4 +134,7 @@ class Adaptive(Rolling):
                 )
                 self.newest, self.waiting, self.aged = loop["newest"], loop["waiting"], loop["aged"]
                 self.pool.load(part["pool"])
+                recent = part.get("recent")
         self._recall(clock)
+        if recent is not None:
+            self.pool.recent.load(recent)

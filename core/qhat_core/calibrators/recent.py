@@ -1,5 +1,7 @@
 """The latest scores in order of prediction, so that a straggler or a sorted burst does not pass for news."""
 
+from typing import Any
+
 import numpy as np
 from librt.vecs import append, vec
 from mypy_extensions import i64
@@ -35,10 +37,26 @@ class Recent:
 
     def revise(self, turn: int, score: float) -> None:
         """NaN forgets the turn's score."""
-        turns = np.asarray(self._turns)
-        scores = np.where(turns == turn, score, np.asarray(self._scores))
+        scores, turns = self.contents()
+        scores = np.where(turns == turn, score, scores)
         kept = ~np.isnan(scores)
-        self._scores, self._turns, self.held = vec[float](scores[kept]), vec[i64](turns[kept]), int(kept.sum())
+        self.fill(scores[kept], turns[kept])
+
+    def fill(self, scores: Any, turns: Any) -> None:
+        """Hold what adding just these would leave."""
+        latest = np.argsort(turns, kind="stable")[max(0, len(turns) - self._needed) :]
+        self._scores, self._turns, self.held = vec[float](scores[latest]), vec[i64](turns[latest]), len(latest)
+
+    def contents(self) -> tuple[Any, Any]:
+        """The scores that a window can still reach, and their turns."""
+        start = max(0, self.held - self._needed)
+        return np.asarray(self._scores, "<f8")[start:], np.asarray(self._turns, "<i8")[start:]
+
+    def dump(self) -> list[bytes]:
+        return [each.tobytes() for each in self.contents()]
+
+    def load(self, part: list[bytes]) -> None:
+        self.fill(np.frombuffer(part[0], "<f8"), np.frombuffer(part[1], "<i8"))
 
     def ordered(self, length: int) -> vec[float]:
         """The window of that length, which must be full, sorted."""
