@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from qhat import Monitor
+from tests.helpers import Clock
 
 SETTINGS = [
     {"window": 50},
@@ -15,13 +16,6 @@ SETTINGS = [
     {"window": 200, "levels": [0.5], "context": ["device"]},
     {},
 ]
-
-
-class Clock:
-    now = 1.8e9
-
-    def __call__(self):
-        return self.now
 
 
 def calls(random, classes, count):
@@ -48,17 +42,13 @@ def calls(random, classes, count):
             yield "command", ("recalibrate",), {"recent": 45, "force": True}
 
 
-def compare(settings, classes, seed, count):
-    random, clock = np.random.default_rng(seed), Clock()
-    steady, restarted = Monitor(clock=clock, **settings), Monitor(clock=Clock(), **settings)
-    for name, arguments, fields in calls(random, classes, count):
-        clock.now = restarted._clock.now = clock.now + 0.5
-        assert getattr(restarted, name)(*arguments, **fields) == getattr(steady, name)(*arguments, **fields)
-        if random.random() < 0.02:
-            restarted = pickle.loads(pickle.dumps(restarted))
-
-
 @pytest.mark.parametrize(("classes", "score"), [(False, {}), (True, {}), (False, {"score": "residual"})], ids=str)
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_restarts_change_no_answer_when_labels_come_in_any_order(settings, classes, score):
-    compare(settings | score, classes, 0, 900)
+    random = np.random.default_rng(0)
+    steady, restarted = (Monitor(clock=Clock(), **settings, **score) for _ in range(2))
+    for step, (name, arguments, fields) in enumerate(calls(random, classes, 900), 1):
+        steady._clock.now = restarted._clock.now = 1.8e9 + step / 2
+        assert getattr(restarted, name)(*arguments, **fields) == getattr(steady, name)(*arguments, **fields)
+        if random.random() < 0.02:
+            restarted = pickle.loads(pickle.dumps(restarted))
