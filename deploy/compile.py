@@ -30,6 +30,7 @@ COMPILED = """
     qhat/store/changes.py qhat/store/disk.py qhat/store/index.py qhat/store/redo.py qhat/store/tables.py
     qhat/kafka/clients/messages.py qhat/kafka/clients/confluent/io.py qhat/kafka/sink/outbox.py
     qhat/kafka/source/decoder.py qhat/kafka/source/inputs.py qhat/kafka/source/routing.py
+    qhat/kafka/source/timestamps.py
 """
 SELDOM_RUN = ("__init__", "format_1", "temperature")
 # Other packages count as untyped, so that the result is the same whichever of them are installed.

@@ -65,7 +65,8 @@ def apply(command: Command, models: Models, labelled: Table, now: float) -> Resu
         models.retire([change.model for change in changes])
     elif not command.dry_run:
         models.by_name |= {change.model: trial.by_name[change.model] for change in changes}
-    return Result(command.origin, changes, refused, None, not command.dry_run)
+    alphas = {name: model.config.alpha for name, model in trial.by_name.items()}
+    return Result(command.origin, changes, refused, None, not command.dry_run, alphas)
 
 
 def _calibrate(sets: dict[Model, list[Example]]) -> list[Change]:

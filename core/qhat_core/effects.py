@@ -1,7 +1,7 @@
 """What comes out of the engine."""
 
 import math
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypedDict
 
 from mypy_extensions import mypyc_attr
 
@@ -10,6 +10,28 @@ from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Event, Fields, Prediction
 from qhat_core.join.rows import IssuedAnswer
 from qhat_core.values import name, number
+
+# Every field that an answer can have in JSON, besides its region.
+AnswerFields = TypedDict(
+    "AnswerFields",
+    {
+        "id": str,
+        "model": str,
+        "qhat": float | None,
+        "status": str,
+        "model_version": str,
+        "horizon": str,
+        "inherited_from": str,
+        "levels": dict[str, Any],
+        "probs": dict[str, float],
+        "p_values": dict[str, float],
+        "warming_up": list[str],
+        "class": str,
+        "automated": bool,
+        "audit": bool,
+    },
+    total=False,
+)
 
 
 @mypyc_attr(acyclic=True)
@@ -191,6 +213,7 @@ class Result(NamedTuple):
     refused: list[tuple[Fields, Rejected]]  # rows of its calibration set
     error: str | None  # why nothing was done
     applied: bool
+    alphas: dict[str, float] | None = None  # of the models that it changed, afterwards
 
 
 @mypyc_attr(acyclic=True)

@@ -2,8 +2,8 @@
 
 Invariants:
 - A rejected event changes nothing but the count of rejects.
-- A label is learned at most once per model, and only after that model's answer was issued. A later one that differs
-  takes its place.
+- A label is learned at most once per model, and only after that model's answer was issued. One that differs, and was
+  not sent earlier, takes its place.
 - Results depend on the order and times of the events alone, and not on how they are cut into batches.
 """
 
@@ -69,9 +69,8 @@ class Engine:
         context = Context(self.now if event.at is None else event.at, group, model.context_values(fields))
         output = model.scoring.read(id, fields)
         row, repeated = self._find(id), None
-        if row.closed:  # its id is free to be used again
-            self.join.settled.remove(id, row)
-            row = JoinRow()
+        if row.closed:
+            row = self._reopened(id, row)
         for earlier in row.answers:
             if earlier.model == model.name and earlier.life == model.life:
                 repeated = model.repeat(id, output, fields, earlier)
@@ -80,9 +79,18 @@ class Engine:
             if new and model.config.adapts and (other := self.models.predecessor(model)):
                 model.inherit(other)
             self.models.admit(model)
+        if repeated is None:
+            row.read_at = event.read_at
         self._effects.answered.append(event)
         self._effects.answers.append(repeated or self._issue(id, row, model, output, context))
         self._changed(model)
+
+    def _reopened(self, id: str, closed: JoinRow) -> JoinRow:
+        """Past its deadline, an id is free to be used again. Labels that wait for another model go on waiting."""
+        self.join.table_of(closed).remove(id, closed)
+        row = JoinRow()
+        row.labels = tuple([label for label in closed.labels if not label.used])
+        return row
 
     def _issue(self, id: str, row: JoinRow, model: Model, output: bytes, context: Context) -> Answer:
         before = self.join.table_of(row) if row.order else None
@@ -103,25 +111,41 @@ class Engine:
         label = Label(
             optional(fields, "model"), optional(fields, "horizon"), self.now if event.at is None else event.at, value
         )
+        label.sent = float(event.time)
         row = self._find(id)
         before = self.join.table_of(row) if row.order else None
-        answers = row.answers if label.model is None and label.horizon is None else self._answers_for(row, label)
+        answers = self._answers_for(row, label)
         rivals = row.rivals(label) if row.labels else None
+        orphaned = not answers and any(self.models.of(issued) is None for issued in row.answers)
+        repeats = rivals and not (answers or orphaned) and rivals[-1].value == label.value
+        if rivals and (repeats or rivals[-1].sent > label.sent):
+            self._pass_over(id, row, rivals[-1], label)
+            return
         if answers:
             label.used = True
             if not self._judge_all(id, row, answers, label):
-                self.totals.duplicate_labels += 1
                 if rivals:
+                    self._pass_over(id, row, rivals[-1], label)
                     return
+                self.totals.duplicate_labels += 1
             for rival in rivals or ():
                 row.drop(rival)
-        elif rivals and rivals[-1].value == label.value:
-            self.totals.duplicate_labels += 1
-            return
+        elif orphaned:
+            self.totals.unmatched_labels += 1  # its model has been removed
+            label.used = True
+            row.labels = tuple([each for each in row.labels if not (each.used and each in (rivals or ()))])
         else:
             self._hold(id, row, label, event.origin)
+            row.read_at = event.read_at
         row.labels += (label,)
-        self.join.put(id, row, before, self.now, renew=not answers)
+        self.join.put(id, row, before, self.now, renew=not label.used)
+
+    def _pass_over(self, id: str, row: JoinRow, standing: Label, label: Label) -> None:
+        """A label says nothing new. If it confirms the one that stands, what was sent in between is older news."""
+        self.totals.duplicate_labels += 1
+        if label.sent > standing.sent:
+            standing.sent = label.sent
+            self.join.table_of(row).replace(id, row)
 
     def _attend_to(self, event: Event) -> None:
         if isinstance(event, Unreadable):
@@ -174,10 +198,11 @@ class Engine:
                 issued.model, issued.tick = self._renamed.get(issued.model, issued.model), 0
 
     def _answers_for(self, row: JoinRow, label: Label) -> tuple[IssuedAnswer, ...]:
-        models = self.models.by_name
-        return tuple(
-            [each for each in row.answers if each.model in models and label.is_for(models[each.model].identity)]
-        )
+        found = []
+        for issued in row.answers:
+            if (model := self.models.of(issued)) is not None and label.is_for(model.identity):
+                found.append(issued)
+        return tuple(found)
 
     def _hold(self, id: str, row: JoinRow, label: Label, origin: object) -> None:
         """An early label waits. Of too many under one id, the oldest expires."""
@@ -285,6 +310,9 @@ class Engine:
 
     def _expire(self, id: str, row: JoinRow) -> None:
         """A row whose answers were judged at their deadline is kept, as their labels can still be corrected."""
+        if self._waits_on(row):
+            self.join.put(id, row, None, min(self.now, row.read_at), renew=True)
+            return
         judged = False
         for issued in row.answers:
             if issued.pending and (model := self.models.of(issued)) is not None:
@@ -302,6 +330,11 @@ class Engine:
         if judged:
             row.labels, row.closed = tuple([label for label in row.labels if label.used]), True
             self.join.put(id, row, None, self.now, renew=True)
+
+    def _waits_on(self, row: JoinRow) -> bool:
+        """An event with no time may have come at any point of a backlog, so its wait counts from when it was read."""
+        aged = row.time + self.join.max_wait < self.now <= row.read_at + self.join.max_wait
+        return aged and row.waits() and row.read_at - row.time > self.join.max_wait / 100
 
     def _settle(self, id: str, row: JoinRow, model: Model, issued: IssuedAnswer, output: bytes) -> bool:
         """Judge an answer at its deadline, if it can be. If its wait was cut short, silence means nothing."""

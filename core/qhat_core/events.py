@@ -21,6 +21,7 @@ class Event:
         self.time: Final = time
         self.origin: Final = origin
         self.cargo: Final = cargo
+        self.read_at = 0.0  # if its source gave no time, and `time` is only the earliest that it can have come
 
 
 @mypyc_attr(acyclic=True)

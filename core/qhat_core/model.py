@@ -210,7 +210,8 @@ class Model:
         issued_by, present = self.scoring.at(issued.turn), self.scoring.score
         truth, signals = issued_by.truth(output, label), issued_by.signals(output)
         verdict, class_name = answering.verdict(issued_by, output, issued, truth, self.level.alpha), None
-        score, trial, delay = verdict.plain, verdict.bounded and issued.turn >= self.since, time - issued.context.time
+        score, trial = verdict.plain, verdict.bounded and issued.turn >= self.since
+        delay = time - issued.context.time
         if isinstance(issued_by, ClassScore) and truth is not None:
             class_name = issued_by.classes.names[truth]
         if issued_by is not present:  # kinds of score never share a window

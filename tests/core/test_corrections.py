@@ -138,3 +138,36 @@ def test_fewer_ids_are_remembered_when_their_outputs_are_huge():
     (join := monitor._pipeline.engine.join).output_bytes = 64e6
     teach(monitor, residuals(range(20)))
     assert 0 < join.settled.length <= 4
+
+
+def test_past_its_deadline_an_id_can_be_labelled_and_predicted_for_another_model():
+    monitor = Monitor(default_label="ok", max_wait=10, clock=(clock := Clock()))
+    clock.now = 1
+    monitor.predict_one("x", model="a", probs={"ok": 0.9, "bad": 0.1})
+    clock.now = 12
+    monitor.learn_one("x", "bad", model="b")
+    assert monitor.predict_one("x", model="b", probs={"ok": 0.9, "bad": 0.1}).set == ["ok", "bad"]
+    clock.now = 23
+    monitor.predict_one("y", model="b", probs={"ok": 0.9, "bad": 0.1})
+    assert (list(monitor.report("b").totals.classes), monitor.totals.early_labels) == (["bad"], 0)
+
+
+@pytest.mark.parametrize("named", [None, "default"])
+def test_labels_for_a_removed_model_are_unmatched(named):
+    monitor = Monitor()
+    monitor.predict_many(range(5), prediction=[0] * 5)
+    monitor.command("remove")
+    monitor.learn_many(range(5), [1] * 5, named)
+    totals = monitor.totals
+    assert (totals.unmatched_labels, totals.duplicate_labels, totals.early_labels) == (5, 0, 0)
+
+
+def test_a_correction_counts_though_the_clock_was_set_back():
+    records = []
+    monitor = Monitor(clock=(clock := Clock()), outcomes=records.append)
+    clock.now = 100
+    monitor.predict_one("x", prediction=0)
+    monitor.learn_one("x", 1)
+    clock.now = 50
+    monitor.learn_one("x", 2)
+    assert [each["label"] for each in records] == [1, 2]

@@ -29,6 +29,7 @@ from qhat.kafka.serving.history import stored_layout
 from qhat.kafka.serving.service import Service
 from qhat.kafka.serving.startup import prepare
 from qhat.kafka.serving.worker import Process
+from qhat.kafka.source.routing import shard_of
 from qhat.kafka.topics import Topics
 from qhat.settings.loading import Settings
 from qhat.settings.options import TopicOptions
@@ -50,6 +51,7 @@ CALLS = (
     "assign",
     "position",
     "abort",
+    "create",
 )
 FAULTS = ("error", "outage", "kill", "freeze", "stall", "stop", "lost markers")
 EPISODE = 25  # faults on one cluster
@@ -107,7 +109,7 @@ class Machine(Link, Clock):
             self.started = True
             Service(process, self.stop).run()
         except SetupError as error:
-            assert re.search("could not|no longer for", str(error))  # noqa: PT017 (its supervisor starts it again)
+            assert re.search("could not|no longer for|max_pending", str(error))  # noqa: PT017 (its supervisor starts it again)
 
     def start(self, name, work):
         def run():
@@ -157,9 +159,9 @@ class Machine(Link, Clock):
 
 
 class Storm:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, shards=None):
         self.random, self.time = random.Random(seed), Time()
-        self.cluster, self.shards = Cluster(self.time), self.random.choice([1, 1, 2, 3])
+        self.cluster, self.shards = Cluster(self.time), shards or self.random.choice([1, 1, 2, 3])
         self.settings = Settings(
             {
                 "predictions": "p",
@@ -174,7 +176,8 @@ class Storm:
         self.topics = Topics(self.settings.get(TopicOptions), self.shards)
         self.armed, self.struck, self.down_until = [], Counter(), 0.0
         self.truth, self.unlabelled, self.garbage, self.commands = {}, [], 0, 0
-        self.labels, self.results = {}, []
+        self.frozen = False  # as the commands so far should leave every shard
+        self.labels, self.fewest = {}, {}  # by command: the fewest shards that there can have been at its turn
         self.machines, self.wanted = [], self.random.randint(1, 3)
         client = self.client = MemoryClient(Link(self.cluster))
         client.create("p", 2, {})
@@ -185,10 +188,11 @@ class Storm:
         """The armed faults strike in turn, so that a later one can hit the recovery from an earlier one."""
         if not self.armed or self.armed[0][:2] != (name, when):
             return None
-        self.struck[name, (fault := self.armed.pop(0)[2])] += 1
+        if fault := self.armed.pop(0)[2]:
+            self.struck[name, fault] += 1
         return fault
 
-    def send(self, commands):
+    def send(self):
         """Each label is for any earlier prediction, so many wait across a fault."""
         for _ in range(self.random.randint(1, 6)):
             self.truth[id := str(len(self.truth))] = self.random.gauss(0, 1)
@@ -202,11 +206,21 @@ class Storm:
         if self.random.random() < 0.1:
             self.garbage += 1
             self._produce("p", "garbage")
-        if self.random.random() < 0.1 and commands:
-            self.commands += 1
-            self.results += [(self.commands, shard) for shard in range(self.shards)]
-            order = Order(str(self.commands), self.random.choice(["recalibrate", "undo"]), "default", recent=20)
-            self.cluster.append(Message(self.topics.commands, COMMAND, msgspec.json.encode(order)))
+        if self.random.random() < 0.15 and self.is_everywhere():
+            action = self.random.choice(["recalibrate", "undo", "set-alpha", "freeze", "resume", "resume"])
+            self.command(action, recent=20, alpha=self.random.choice([0.1, 0.2, 0.3]))
+
+    def command(self, action, model="default", **more):
+        self.commands += 1
+        order = Order(str(self.commands), action, model, **more)
+        self.fewest[order.id] = min(self.shards, stored_layout(self.client, self.topics).shards)
+        self.frozen = action == "freeze" or (self.frozen and action != "resume")
+        self.cluster.append(Message(self.topics.commands, COMMAND, msgspec.json.encode(order)))
+
+    def is_everywhere(self):
+        """Whether the model has come to every shard, however many there are."""
+        ids = {json.loads(each.value)["id"] for each in self.cluster.committed_messages("o")[:50]}
+        return all(len({shard_of(id, count) for id in ids}) == count for count in (2, 3))
 
     def _produce(self, topic, event, key=None):
         self.cluster.append(Message(topic, key or self.random.randbytes(4), json.dumps(event).encode()))
@@ -215,20 +229,19 @@ class Storm:
         """Replace the processes that have ended, as a supervisor would."""
         self.machines = [each for each in self.machines if each.threads and not each.dead]
         self.machines += [Machine(self) for _ in range(self.wanted - len(self.machines))]
+        self.fewest = {id: min(count, self.shards) for id, count in self.fewest.items()}
         self.time.sleep(seconds)
 
     def strike(self):
         calls = [self.random.choice(SERVING), *self.random.choices(CALLS, k=self.random.randrange(3))]
         self.armed = [(call, self.random.choice(["before", "after"]), self.random.choice(FAULTS)) for call in calls]
-        if changing := self.random.random() < 0.1:
-            self.send(commands=False)
-            self.step(self.random.random() / 5)
-            self.shards = self.random.choice([each for each in (1, 2, 3) if each != self.shards])
-            for machine in self.machines:
-                machine.stop.set()
+        if self.random.random() < 0.15:
+            self.change_shards()
+        elif self.random.random() < 0.1:
+            self.fall_behind()
         for second in range(20):
             if self.armed or second < 2:
-                self.send(commands=not changing)
+                self.send()
                 self.step(0.7)
         self.armed = []
         self.audit()
@@ -237,20 +250,53 @@ class Storm:
             for shard in range(self.shards):
                 self.cluster.log(Partition(self.topics.state, shard)).compact()
 
-    def totals(self):
+    def stop_all(self):
+        for machine in self.machines:
+            machine.stop.set()
+        while any(machine.threads and not machine.dead for machine in self.machines):
+            self.time.sleep(0.2)
+
+    def change_shards(self):
+        """Half the time the change is killed at some call, and begun again to any number, the old one included."""
+        self.send()
+        self.step(self.random.random() / 5)
+        self.stop_all()
+        self.shards = self.random.choice([each for each in (1, 2, 3) if each != self.shards])
+        if self.random.random() < 0.5:
+            self.interrupt("commit", self.random.randint(1, 12))
+            self.shards = self.random.choice([1, 2, 3])
+
+    def interrupt(self, call, count):
+        """Start one process, and kill it after so many such calls. Return False if it was serving by then."""
+        armed, self.armed = self.armed, [(call, "after", None)] * (count - 1) + [(call, "after", "kill")]
+        self.machines = [machine := Machine(self)]
+        while machine.threads and not (machine.dead or machine.started):
+            self.time.sleep(0.05)
+        machine.silent_since, machine.dead, self.armed = self.time.now, True, armed
+        return not machine.started
+
+    def fall_behind(self):
+        """While nothing runs, a model has its last traffic and is removed. The audit finds it, if that comes first."""
+        self.stop_all()
+        for _ in range(20):
+            self.send()
+            self.time.sleep(1)
+            self._produce("p", {"id": f"passing {self.time.now}", "model": "passing", "prediction": 0})
+        self.command("remove", "passing")
+        self.time.sleep(1)
+
+    def views(self):
         """None unless each shard is shown by exactly one process."""
-        views = [
-            item
-            for each in self.machines
-            if not each.silence() and each.shards == self.shards
-            for item in each.board.shards().items()
-        ]
-        if sorted(number for number, _ in views) != list(range(self.shards)) or not all(
-            m.started for m in self.machines
-        ):
+        running = [each for each in self.machines if not each.silence() and each.shards == self.shards]
+        views = [item for each in running for item in each.board.shards().items()]
+        whole = sorted(number for number, _ in views) == list(range(self.shards))
+        return [view for _, view in views] if whole and all(each.started for each in self.machines) else None
+
+    def totals(self):
+        if (views := self.views()) is None:
             return None
         found = Counter()
-        for _, view in views:
+        for view in views:
             assert view.state_lost is None
             found.update(rejected=sum(view.totals.rejected.values()), duplicates=view.totals.duplicate_labels)
             for totals in (report.totals for report in view.reports.values()):
@@ -261,7 +307,7 @@ class Storm:
         return found
 
     def audit(self):
-        """One answer per prediction, one result per command and shard, and totals that agree with the answers."""
+        """One answer per prediction, shards that have obeyed alike, and totals that agree with the answers."""
         labelled = self.truth.keys() - set(self.unlabelled)
         expected = Counter(
             predictions=len(self.truth), labels=len(labelled), pending=len(self.unlabelled), rejected=self.garbage
@@ -269,29 +315,48 @@ class Storm:
 
         expected.update(corrected=sum(map(len, self.labels.values())) - len(self.labels))
 
-        def results():
-            return [
-                json.loads(each.value)
-                for each in self.cluster.committed_messages(self.topics.commands)
-                if each.key == RESULT
-            ]
-
         for _ in range(400):
             self.step(0.3)
-            if (totals := self.totals()) and totals >= expected and len(results()) >= len(self.results):
+            if (totals := self.totals()) and totals >= expected and self.has_obeyed():
                 break
+        self.audit_commands()
         answers = [json.loads(each.value) for each in self.cluster.committed_messages("o")]
+        answers = [each for each in answers if each["model"] == "default"]
         assert sorted(answer["id"] for answer in answers) == sorted(self.truth)
         judged = (
             (each["interval"], self.truth[each["id"]]) for each in answers if each["id"] in labelled and each["qhat"]
         )
         assert totals == expected + Counter(misses=sum(not low <= truth <= high for (low, high), truth in judged))
-        assert sorted((int(each["id"]), each["shard"]) for each in results()) == self.results
         assert len(self.cluster.committed_messages(self.topics.dead_letters)) == self.garbage
         outcomes = [json.loads(each.value) for each in self.cluster.committed_messages("u")]
         check_outcomes(outcomes, self.labels)
         issued = {each["id"]: each["interval"] for each in answers}
         assert not [each for each in outcomes if [each["interval_low"], each["interval_high"]] != issued[each["id"]]]
+
+    def results(self):
+        """By command."""
+        found = {str(number + 1): [] for number in range(self.commands)}
+        for message in self.cluster.committed_messages(self.topics.commands):
+            if message.key == RESULT:
+                found[(result := json.loads(message.value))["id"]].append(result)
+        return found
+
+    def has_obeyed(self):
+        """Whether every command has its results, and the shards are as those should leave them, and alike."""
+        views = self.views()
+        if not views or any(view.reports.keys() - {"default"} for view in views):
+            return False
+        if any(len(results) < self.fewest[id] for id, results in self.results().items()):
+            return False
+        reports = [view.reports["default"] for view in views if view.reports]
+        return len({each.alpha for each in reports}) == 1 and {each.frozen for each in reports} == {self.frozen}
+
+    def audit_commands(self):
+        """No shard answers twice, and all shards obey or none does."""
+        assert self.has_obeyed()
+        for results in self.results().values():
+            assert len({each["shard"] for each in results}) == len(results)
+            assert len({each["applied"] for each in results if not each.get("absent")}) <= 1
 
     def close(self):
         for machine in self.machines:

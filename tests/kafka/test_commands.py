@@ -1,6 +1,9 @@
 import json
 import time
 
+import pytest
+
+from qhat.kafka.source.routing import shard_of
 from tests.kafka.services import until
 
 
@@ -68,3 +71,84 @@ def test_a_published_threshold_forms_the_same_set(broker, deploy):
         "never_empty"
     ]
     assert formed == app.answers()[-1]["set"] == ["b"]
+
+
+def commander(cli, app):
+    return lambda *words: cli(*words, "--bootstrap", app.broker.address, "--output", app.output)
+
+
+def labelled(ids, label, **fields):
+    return [{"id": id, **part} for id in ids for part in ({"prediction": 0, **fields}, {"label": label})]
+
+
+def in_shard(shard, count, prefix):
+    ids = (f"{prefix}{i}" for i in range(20 * count))
+    return [id for id in ids if shard_of(id, 3) == shard][:count]
+
+
+def per_shard(qhat, name, model="default"):
+    return [each.value for each in sorted(qhat.samples(name, model=model), key=lambda each: each.labels["shard"])]
+
+
+def results(app):
+    return [each for each in app.broker.records(f"{app.output}.commands") if each.key == b"result"]
+
+
+def test_a_command_that_one_shard_cannot_obey_changes_none(deploy, cli):
+    app = deploy(flags=["--shards", 3, "--method", "rolling", "--window", 100])
+    command, qhat = commander(cli, app), app.start("--labels", app.predictions)
+    app.predict(labelled(in_shard(0, 600, "a") + in_shard(1, 600, "a") + in_shard(2, 100, "a"), 1))
+    app.predict(labelled(in_shard(1, 20, "b"), 1, model="rare"))
+    qhat.reach("qhat_labels_total", 1320)
+    start = time.time()
+    app.predict(labelled([id for shard in range(3) for id in in_shard(shard, 100, "c")], 70))
+    qhat.reach("qhat_labels_total", 1620)
+
+    for words in (["--dry-run"], []):
+        code, _, err = command("undo", "--to", start, *words)
+        assert (code, "shard 2: model 'default' has no calibration from before" in err) == (1, True)
+    code, _, err = command("set-alpha", 0.01, "--model", "rare")
+    assert (code, "shards 0, 2" in err, "took effect in no shard" in err) == (1, True, True)
+    code, _, err = command("freeze", "--model", "rare")
+    assert (code, "shards 0, 2" in err, "took effect in shard 1" in err) == (1, True, True)
+    until(lambda: qhat.value("qhat_frozen") == 1, "the freeze")
+    assert (per_shard(qhat, "qhat_threshold"), per_shard(qhat, "qhat_target_coverage", "rare")) == ([70] * 3, [0.9])
+    assert command("remove", "--model", "rare") == (0, "Removed 'rare'.\n", "")
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_command_waits_for_the_backlog_before_it_but_a_freeze_does_not(deploy, cli, shards):
+    app = deploy(flags=["--shards", shards, "--method", "rolling", "--client", "confluent-kafka"])
+    command, first = commander(cli, app), app.start("--labels", app.predictions)
+    app.predict(labelled(range(2400), 1) + labelled([f"k{i}" for i in range(90)], 1, model="kept"))
+    first.reach("qhat_labels_total", 2490)
+    first.stop()
+
+    start = time.time()
+    app.predict(labelled(range(2400, 17_400), 70) + labelled([f"o{i}" for i in range(90)], 1, model="old"))
+    app.predict(labelled([f"l{i}" for i in range(900)], 70, model="kept"))
+    orders = [("resume", "--model", "kept"), ("undo", "--to", start), ("remove", "--model", "old")]
+    for words in (*orders, ("freeze", "--model", "kept")):
+        assert command(*words, "--timeout", 0)[0] == 1
+    app.predict(labelled([f"p{i}" for i in range(60)], 2, model="old"))
+
+    qhat = app.start("--labels", app.predictions)
+    until(lambda: len(results(app)) == 4 * shards and qhat.value("qhat_labels_total") == 18_450, lambda: qhat.log)
+    assert per_shard(qhat, "qhat_threshold") == per_shard(qhat, "qhat_threshold", "kept") == [1] * shards
+    assert (qhat.value("qhat_predictions_total", model="old"), qhat.value("qhat_frozen")) == (60, shards)
+
+
+def test_the_later_of_two_labels_stands_whichever_is_read_first(broker, deploy, cli, tmp_path):
+    app = deploy(partitions=(1, 3), flags=["--shards", 3, "--method", "rolling"])
+    app.predict([{"id": id, "prediction": 0} for id in range(300)], timestamp_ms=int(time.time() - 50) * 1000)
+    (first := app.start()).reach("qhat_predictions_total", 300)
+    first.stop()
+    app.label([{"id": f"other {i}", "label": 0} for i in range(30_000)], timestamp_ms=int(time.time() - 30) * 1000)
+    app.label([{"id": id, "label": 70} for id in range(300)], timestamp_ms=int(time.time() - 20) * 1000)
+    (tmp_path / "right.csv").write_text("id,label\n" + "".join(f"{id},1\n" for id in range(300)))
+    assert commander(cli, app)("send", tmp_path / "right.csv")[0] == 0
+
+    qhat = app.start()
+    counts = ("qhat_corrected_labels_total", "qhat_duplicate_labels_total")
+    until(lambda: sum(map(qhat.value, counts)) == 300, lambda: qhat.log)
+    assert per_shard(qhat, "qhat_threshold") == [1] * 3

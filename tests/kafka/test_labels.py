@@ -1,7 +1,9 @@
 """Labels as they really come, and a mistake that is undone, on a real broker."""
 
+import json
 import time
 
+import confluent_kafka
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,38 @@ def test_corrupt_labels_show_on_the_page_and_are_frozen_undone_and_resumed(broke
     assert command("remove")[:2] == (0, "Removed 'default'.\n")
     qhat.reach("qhat_retired_models_total", 2)
     assert qhat.samples("qhat_predictions_total") == []
+
+
+@pytest.mark.parametrize(
+    ("undated", "stamp", "shards"),
+    [("labels", -1, 1), ("labels", -1, 3), ("labels", 1, 1), ("labels", 10**6, 1), ("predictions", -1, 1)],
+    ids=["none", "none, three shards", "seconds", "microseconds", "predictions"],
+)
+def test_a_backlog_joins_whatever_its_timestamps(broker, deploy, cli, undated, stamp, shards):
+    app, start = deploy(flags=["--method", "rolling", "--max-wait", "2d"]), time.time() - 20 * 86400
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker.address})
+    for topic in (app.predictions, app.labels):
+        broker.configure(topic, **{"retention.ms": "-1", "message.timestamp.after.max.ms": str(2**63 - 1)})
+    for id in range(200):
+        for side, fields in (("predictions", {"prediction": 0}), ("labels", {"label": 1})):
+            at = start + id * 8000 + 60 * (side == "labels")
+            written = int(at * 1000) if side != undated else -1 if stamp < 0 else int(at * stamp)
+            producer.produce(getattr(app, side), json.dumps({"id": id, **fields}), timestamp=written)
+    assert not producer.flush(60)
+    assert cli("check", *app.flags)[0] == 0
+
+    qhat = app.start("--shards", shards)
+    qhat.reach("qhat_labels_total", 200, seconds=30)
+    assert (qhat.value("qhat_unmatched_labels_total"), qhat.value("qhat_expired_predictions_total")) == (0, 0)
+
+
+def test_its_own_outcomes_can_be_sent_back_whatever_their_ids(broker, deploy, cli, tmp_path):
+    ids, app = ["-Xk3", "=A1", "+p", "@q", "'-r", "'plain", "-5"], deploy()
+    events = [{"id": id, "model": "-m", "prediction": 0} for id in ids]
+    (tmp_path / "log").write_text("".join(json.dumps(each | {"label": 1}) + "\n" for each in events))
+    assert cli("replay", tmp_path / "log", "--outcomes", tmp_path / "outcomes.csv")[0] == 0
+    app.predict(events)
+    (qhat := app.start()).reach("qhat_predictions_total", len(ids))
+    assert cli("send", tmp_path / "outcomes.csv", "--bootstrap", broker.address, "--output", app.output)[0] == 0
+    qhat.reach("qhat_labels_total", len(ids), seconds=30)
+    assert qhat.value("qhat_pending_labels") == 0

@@ -1,8 +1,12 @@
 """A share of the seeded faults on the in-memory Kafka. `make simulate` runs 10,000."""
 
+from itertools import count
+
 import pytest
 
 from qhat.kafka.serving import shard, worker
+from qhat.settings.loading import Settings
+from qhat_core import dealing
 from tests.kafka import simulated
 
 
@@ -21,3 +25,43 @@ def test_the_audit_fails_without_a_precaution(monkeypatch, module, precaution):
     monkeypatch.setattr(module, precaution, lambda *_: None)
     with pytest.raises(AssertionError):
         [simulated.episode(seed) for seed in range(16)]
+
+
+def storm_with_state(folder, shards):
+    storm = simulated.Storm(0, folder, shards)
+    for _ in range(30):
+        storm.send()
+    storm.audit()
+    storm.send()
+    storm.command("set-alpha", alpha=0.3)
+    storm.stop_all()
+    return storm
+
+
+@pytest.mark.parametrize("call", ["write", "commit"])
+@pytest.mark.parametrize(("old", "new", "then"), [(1, 3, 3), (3, 2, 2), (3, 2, 3), (2, 3, 1)])
+def test_a_change_of_shards_that_is_killed_at_any_step_is_begun_again(tmp_path, monkeypatch, call, old, new, then):
+    monkeypatch.setattr(dealing, "_STEP", 30)  # rows, so that the state moves in several transactions
+    for step in count(1):
+        storm = storm_with_state(str(tmp_path / str(step)), old)
+        storm.shards = new
+        interrupted = storm.interrupt(call, step)
+        storm.shards = then
+        storm.audit()
+        assert {view.reports["default"].alpha for view in storm.views()} == {0.3}
+        storm.close()
+        if not interrupted:
+            break
+    assert step > 2 * new
+
+
+def test_a_change_that_was_refused_for_max_pending_is_begun_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(dealing, "_STEP", 2)
+    storm = storm_with_state(str(tmp_path), 3)
+    usual, storm.shards = storm.settings, 1
+    storm.settings = Settings({**usual.values, "max_pending": len(storm.unlabelled) - 1})
+    assert storm.interrupt("never", 1)
+    storm.settings = usual
+    storm.audit()
+    assert len(storm.views()) == 1
+    storm.close()

@@ -29,7 +29,7 @@ class Pipe:
         given = Settings(TOPICS | values)
         topics = Topics(given.get(TopicOptions), 1)
         self.decoder, self.pipeline = Decoder(given, pytest.fail), Pipeline(given.engine())
-        self.outbox = Outbox(topics, 0, given.get(MappingOptions), 1 << 20)
+        self.outbox = Outbox(topics, given.get(MappingOptions), 1 << 20)
         self.router = Router(topics, 0, 60) if routed else None
 
     def send(self, topic, value, headers=None, key=None):

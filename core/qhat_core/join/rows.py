@@ -148,9 +148,10 @@ class Label:
         self.value: Final = value
         self.used = used
         self.origin = origin  # where an early label came from, should it turn out to be unusable
+        self.sent = 0.0  # the time of its event. Of two labels for one answer, the one that was sent later stands.
 
     def stored(self) -> Any:
-        return self.model, self.horizon, self.time, self.value, self.used, self.origin
+        return self.model, self.horizon, self.time, self.value, self.used, self.origin, self.sent
 
     def vagueness(self) -> int:
         """Of two labels for one answer, the one that names its model more exactly stands."""
@@ -168,6 +169,7 @@ class JoinRow:
         self.answers: tuple[IssuedAnswer, ...] = ()
         self.labels: tuple[Label, ...] = ()
         self.closed = False  # whether it has passed its deadline, and is kept only for corrections
+        self.read_at = 0.0  # of the event that began its wait, if that had no time
 
     def stored(self) -> Any:
         return (
@@ -176,6 +178,7 @@ class JoinRow:
             [each.stored() for each in self.answers],
             [each.stored() for each in self.labels],
             self.closed,
+            self.read_at,
         )
 
     def waits(self) -> bool:
@@ -193,9 +196,16 @@ class JoinRow:
         self.labels = tuple([other for other in self.labels if other is not label])
 
 
+def _restored_label(stored: list[Any]) -> Label:
+    label = Label(stored[0], stored[1], stored[2], stored[3], stored[4], stored[5])
+    label.sent = stored[6] if len(stored) > 6 else 0.0
+    return label
+
+
 def restored_row(stored: list[Any]) -> JoinRow:
     row = JoinRow()
     row.order, row.time, row.closed = stored[0], stored[1], len(stored) > 4 and stored[4]
     row.answers = tuple([_restored_answer(each) for each in stored[2]])
-    row.labels = tuple([Label(each[0], each[1], each[2], each[3], each[4], each[5]) for each in stored[3]])
+    row.labels = tuple([_restored_label(each) for each in stored[3]])
+    row.read_at = stored[5] if len(stored) > 5 else 0.0
     return row

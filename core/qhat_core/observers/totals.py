@@ -67,7 +67,7 @@ class ModelTotals(Observer):
         self.pending -= 1
         self._expired_lately, self._late = self._expired_lately * (1 - 1 / _LATELY), self._late * (1 - 0.1 / _LATELY)
         self.coverage.add(not outcome.covered)
-        self.delays.add(max(outcome.delay, 0.0))
+        self.delays.add(max(outcome.delay, 0.0) if outcome.issued.context.time else 0.0)
         self._count(outcome, 0.0)
 
     def _count(self, outcome: Outcome, age: float) -> None:

@@ -15,6 +15,7 @@ from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client, OutOfRange, read_range
 from qhat.kafka.clients.messages import Partition, Record
 from qhat.kafka.source.decoder import Decoder
+from qhat.kafka.source.timestamps import usable
 from qhat.pipeline import Pipeline
 from qhat.settings.loading import Settings
 from qhat.settings.options import CheckOptions, MappingOptions, TopicOptions
@@ -54,7 +55,13 @@ class _Sample:
                 reader.assign({partition: low})
                 with suppress(OutOfRange):  # retention overtook the sample
                     for records in read_range(self._client, reader, partition, high):
-                        yield from (record for record in records if record.offset < high)
+                        yield from (self._dated(record) for record in records if record.offset < high)
+
+    def _dated(self, record: Record) -> Record:
+        now = self._client.clock.time()
+        record.time = usable(record.time, now)
+        record.read_at = 0.0 if record.time else now
+        return record
 
 
 class _Reading:
@@ -159,7 +166,8 @@ def main(settings: Settings) -> int:
         advice.append(
             f"The calibration file is for model {key!r}, which no prediction names. Give the file a model column."
         )
-    calibrated.run(sorted(events, key=lambda event: event.time))
+    first = min((event.time for event in events if event.time), default=0.0)
+    calibrated.run([Event(first), *sorted(events, key=lambda event: event.time)])
     advice += [describe(each) for report in calibrated.reports().values() for each in report.findings]
     console = Console(highlight=False)
     _print(reading, mapping, console)

@@ -15,7 +15,7 @@ from qhat.files.calibration import Refused, read_examples
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client
 from qhat.kafka.clients.messages import Message, Partition
-from qhat.kafka.commands import COMMAND, DRY_RUN, LIMIT, RESULT, Order, Result
+from qhat.kafka.commands import COMMAND, DRY_RUN, LIMIT, RESULT, Order, Result, dissent, named_shards
 from qhat.kafka.serving.history import stored_layout
 from qhat.kafka.topics import Topics
 from qhat.reading.times import seconds
@@ -59,7 +59,8 @@ def _moment(text: str, date_order: str | None) -> float:
 
 
 def _order(settings: Settings, action: Any, alpha: str | None) -> Order:
-    order = Order(uuid.uuid4().hex[:12], action, settings.get(JoinConfig).model)
+    prefix = DRY_RUN * settings.get(ControlOptions).dry_run
+    order = Order(uuid.uuid4().hex[:12], prefix + action, settings.get(JoinConfig).model)
     with suppress(KeyError, OSError):  # a container's user may have no name
         order.sender = getpass.getuser()
     if alpha is not None:
@@ -73,8 +74,8 @@ def _order(settings: Settings, action: Any, alpha: str | None) -> Order:
     return order
 
 
-def _send(client: Client, topics: Topics, order: Order, timeout: float) -> tuple[list[Result], int]:
-    """The results that came in time, and how many shards there are."""
+def _send(client: Client, topics: Topics, order: Order, timeout: float) -> list[Result]:
+    """The results that came in time."""
     value = msgspec.json.encode(order)
     require(len(value) <= LIMIT, f"the calibration file makes a command of over {LIMIT >> 20} MiB; use fewer rows")
     partition, shards, results = Partition(topics.commands, 0), topics.shards, list[Result]()
@@ -90,7 +91,7 @@ def _send(client: Client, topics: Topics, order: Order, timeout: float) -> tuple
                         and (result := msgspec.json.decode(record.value or b"", type=Result)).id == order.id
                     ):
                         results.append(result)
-    return sorted(results, key=lambda result: result.shard), shards
+    return sorted(results, key=lambda result: result.shard)
 
 
 def _print(results: list[Result], tried: bool) -> None:
@@ -106,16 +107,22 @@ def _print(results: list[Result], tried: bool) -> None:
         Console(highlight=False).print(table)
 
 
-def _carry_out(client: Client, topics: Topics, order: Order, options: ControlOptions) -> tuple[list[Result], int]:
-    """Each shard would judge a recalibration for itself, so all are asked first, and then all obey or none does."""
-    guarded = order.action == "recalibrate" and (order.recent or order.rows) and not order.force
-    if options.dry_run or (guarded and topics.shards > 1):
-        trial = msgspec.structs.replace(order, id=f"{order.id}-trial", action=DRY_RUN + order.action)
-        results, shards = _send(client, topics, trial, options.timeout)
-        if options.dry_run or any(result.error and result.changes for result in results):
-            return results, shards
-        order.force = len(results) == shards
-    return _send(client, topics, order, options.timeout)
+def _troubles(order: Order, results: list[Result], shards: int) -> list[str]:
+    """Why the command has not had its effect on every shard."""
+    troubles: list[str] = []
+    if shards == 1 or not (order.dry_run or order.action == "freeze"):  # the shards have compared their results
+        troubles += dict.fromkeys(each.error for each in results if each.error and not each.absent)
+        if results and all(each.absent and each.error for each in results):
+            troubles.append(str(results[0].error))
+    elif objection := dissent(order, results):
+        troubles.append(objection)
+    if troubles and shards > 1 and not order.dry_run:
+        obeying = [each.shard for each in results if each.applied]
+        troubles.append(f"it took effect in {named_shards(obeying)}" if obeying else "it took effect in no shard")
+    if silent := set(range(shards)) - {each.shard for each in results}:
+        later = "" if order.dry_run else ", and will take the command once running and past the input before it"
+        troubles.append(f"{len(results)} of {shards} shards have answered; {named_shards(silent)} did not{later}")
+    return troubles
 
 
 def main(settings: Settings, command: str, new_alpha: str | None = None) -> int:
@@ -130,21 +137,18 @@ def main(settings: Settings, command: str, new_alpha: str | None = None) -> int:
             if (layout := stored_layout(client, topics)) is None:
                 raise SetupError(f"qhat has never run with the output topic {topics.output}")
             topics.use(layout)
-            results, shards = _carry_out(client, topics, order, options)
+            results = _send(client, topics, order, options.timeout)
     except BrokerError as error:
         raise SetupError(str(error)) from None
     changed = [result for result in results if result.changes]
+    troubles = _troubles(order, results, topics.shards)
     if command == "remove":
         for name in dict.fromkeys(change.model for result in changed for change in result.changes):
             print(f"{'Would remove' if options.dry_run else 'Removed'} {name!r}.")
     else:
         _print(results, tried=not all(result.applied for result in changed))
-    for words in dict.fromkeys(result.error for result in results if result.error):
+    for words in [*dict.fromkeys(result.warning for result in results if result.warning), *troubles]:
         print(f"qhat: {plain(words)}", file=sys.stderr)
-    if len(results) < shards:
-        later = "" if options.dry_run else "; the rest will apply the command when they run"
-        print(f"qhat: {len(results)} of {shards} shards have answered{later}", file=sys.stderr)
-    elif options.dry_run and changed:
+    if options.dry_run and changed and len(results) == topics.shards:
         print("This was a dry run, and nothing has changed.")
-    refused = any(result.error and not result.applied for result in changed)
-    return 0 if changed and not refused and len(results) == shards else 1
+    return 1 if troubles else 0

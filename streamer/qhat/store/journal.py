@@ -65,6 +65,11 @@ class Journal:
         """Before `apply`: the number of the first record that is needed, as the newest record gives it."""
         self._number = self.log.first = first
 
+    def begin_at(self, offset: int) -> None:
+        """After `open` with no records: start a log there, which makes obsolete whatever the partition holds."""
+        self.expect(offset)
+        self.log.start = offset
+
     def resume(self, head: copy.Head) -> None:
         """In place of `expect`: begin with the local copy."""
         for table, (count, digest) in zip((self.waiting, self.settled), head.on_disk, strict=True):

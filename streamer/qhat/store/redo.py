@@ -17,9 +17,9 @@ _BYTES: Final = 8 << 20
 
 def _stored(event: Event) -> Any:
     if isinstance(event, Prediction):
-        return "p", event.time, read_fields(event.fields), event.at
+        return "p", event.time, read_fields(event.fields), event.at, event.read_at
     if isinstance(event, Labelling) and not (event.beside is not None and event.beside.rejected):
-        return "l", event.time, read_fields(event.fields), event.at, event.origin
+        return "l", event.time, read_fields(event.fields), event.at, event.origin, event.read_at
     if isinstance(event, Unreadable):
         return "u", event.error.reason.value
     return ("s", event.filtered, event.lost) if isinstance(event, Skipped) else ("t", event.time)
@@ -27,9 +27,13 @@ def _stored(event: Event) -> Any:
 
 def _restored(row: list[Any]) -> Event:
     if row[0] == "p":
-        return Prediction(row[1], None, None, row[2], row[3])
+        prediction = Prediction(row[1], None, None, row[2], row[3])
+        prediction.read_at = row[4] if len(row) > 4 else 0.0
+        return prediction
     if row[0] == "l":
-        return Labelling(row[1], row[4], None, row[2], row[3])
+        label = Labelling(row[1], row[4], None, row[2], row[3])
+        label.read_at = row[5] if len(row) > 5 else 0.0
+        return label
     if row[0] == "u":
         return Unreadable(None, None, Rejected(Reason(row[1]), ""))
     return Skipped(row[1], row[2]) if row[0] == "s" else Event(row[1])

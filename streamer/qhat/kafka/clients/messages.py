@@ -26,6 +26,7 @@ class Record:
     ) -> None:
         self.partition, self.offset, self.time = partition, offset, time
         self.key, self.value, self.headers = key, value, headers
+        self.read_at = 0.0  # set only if its timestamp is of no use
         self.size = (0 if value is None else len(value)) + (0 if key is None else len(key))
         for name, data in headers:
             self.size += _HEADER_OVERHEAD + len(name) + (0 if data is None else len(data))

@@ -1,10 +1,11 @@
 """What the commands topic remembers of a deployment. It is kept for ever, and so outlives a lost state topic.
 
 A shard adds a record with the first commit that it ever makes, and again whenever its inputs change or its state is
-found to be gone. Another record says when the number of shards has changed.
+found to be gone. Two more records say when the old shards begin to leave, and when their number has changed.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import closing, suppress
 
@@ -13,7 +14,7 @@ from msgspec import Struct
 
 from qhat.kafka.clients.interface import BrokerError, Client, OutOfRange, read_range
 from qhat.kafka.clients.messages import Message, Partition, Record
-from qhat.kafka.commands import LAYOUT, RESULT, START, Result, order_id
+from qhat.kafka.commands import LAYOUT, LEAVING, NOT_COMMANDS, RESULT, START, Result, order_id
 from qhat.kafka.source.routing import is_read_by
 from qhat.kafka.topics import Layout, Topics
 from qhat.store.blocks import Cursor
@@ -41,10 +42,12 @@ class History:
         self._inputs: list[str] | None = None  # of the latest start
         self._starts: dict[int, Start] = {}
         self.layout: Layout | None = None
-        self.obeyed: dict[int, int] = {}  # by shard, the offset after the last command that it has answered
-        self._commands: dict[str, int] = {}  # that offset for each command
+        self.leaving = False  # whether a change of the number of shards has left some, and has not ended
+        self._offsets: dict[str, int] = {}  # of the commands
+        self._answered: defaultdict[int, set[str]] = defaultdict(set)  # by shard
         partition = Partition(topics.commands, 0)
         start, end = client.starts([partition])[partition], client.ends([partition])[partition]
+        self._end = end
         if start < end:
             with closing(client.reader()) as reader:
                 reader.assign({partition: start})
@@ -62,12 +65,16 @@ class History:
                 self._starts[start.shard], self._inputs = start, start.inputs
             elif record.key == LAYOUT:
                 self.layout = msgspec.json.decode(record.value or b"", type=Layout)
-                self.obeyed = dict.fromkeys(range(self.layout.shards), max(self.obeyed.values(), default=0))
+                self.leaving = False
+                done = set[str]().union(*self._answered.values())
+                self._offsets = {id: offset for id, offset in self._offsets.items() if id not in done}
+            elif record.key == LEAVING:
+                self.leaving = True
             elif record.key == RESULT:
                 result = msgspec.json.decode(record.value or b"", type=Result)
-                self.obeyed[result.shard] = max(self.obeyed.get(result.shard, 0), self._commands.get(result.id, 0))
-            else:
-                self._commands[order_id(record)] = record.offset + 1
+                self._answered[result.shard].add(result.id)
+            elif record.key not in NOT_COMMANDS:
+                self._offsets[order_id(record)] = record.offset
 
     def check_inputs(self, stored: Collection[str] = ()) -> None:
         """Refuse to be a second deployment under one name. Inputs may be added or left out, but not both at once.
@@ -86,7 +93,7 @@ class History:
 
     def begin(self, shard: int, has_state: bool) -> Start:
         before = self._starts.get(shard)
-        if has_state or (before is None and shard not in self.obeyed):
+        if has_state or (before is None and shard not in self._answered):
             return Start(shard, self._topics.inputs, before.state_lost if before else None)
         log.error(
             "shard %d: its state in topic %s is lost, with its pending predictions, calibration and totals; "
@@ -114,8 +121,8 @@ class History:
         ):
             log.error("group %s has no offset for %s, so what is there now is passed over", topics.group, unknown[0])
             offsets |= self._client.ends(unknown)
-        if self.obeyed.get(start.shard):
-            offsets[Partition(topics.commands, 0)] = self.obeyed[start.shard]
+        waiting = [offset for id, offset in self._offsets.items() if id not in self._answered[start.shard]]
+        offsets[Partition(topics.commands, 0)] = min(waiting, default=self._end)
         for (topic, number), offset in offsets.items():
             cursors.setdefault(topic, Cursor("", {})).offsets[number] = offset
         return cursors

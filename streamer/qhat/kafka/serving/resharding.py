@@ -2,6 +2,7 @@
 
 The old shards are fenced, and serve what has already been routed to them. Their state is dealt out into new topics.
 Each is then marked as left, and the last mark commits together with the new layout. Until then, it can be begun again.
+Once some may be marked it must be, if only to the number that there was.
 """
 
 import copy
@@ -12,11 +13,11 @@ from functools import partial
 
 import msgspec
 
-from qhat.kafka.clients.interface import BrokerError, Client, Writer
+from qhat.kafka.clients.interface import Client, Writer
 from qhat.kafka.clients.messages import Message, Partition
-from qhat.kafka.commands import LAYOUT, START
+from qhat.kafka.commands import LAYOUT, LEAVING, START
 from qhat.kafka.serving.hanging import await_marker, end_hanging
-from qhat.kafka.serving.history import History, Start
+from qhat.kafka.serving.history import Start
 from qhat.kafka.serving.replica import Replica
 from qhat.kafka.serving.shard import Shard
 from qhat.kafka.serving.worker import Process
@@ -55,6 +56,7 @@ class Resharding(ExitStack):
         self._write(list(engines), self._cursors(list(journals)), writers[0])
         starts = [msgspec.json.encode(Start(number, new.inputs)) for number in range(new.shards)]
         news = [(LAYOUT, msgspec.json.encode(new.layout)), *((START, each) for each in starts)]
+        writers[0].commit([Message(old.commands, LEAVING, msgspec.json.encode(old.layout), (), 0)])
         for number in reversed(range(old.shards)):
             last = [Message(old.state, key, value, (), number) for key, value in journals[number].leave(new.shards)]
             writers[number].commit(
@@ -87,23 +89,20 @@ class Resharding(ExitStack):
             for number, offset in cursor.offsets.items():
                 if offset >= merged.offsets.get(number, 0):
                     merged.offsets[number], merged.times[number] = offset, cursor.times.get(number, 0.0)
-        history = History(self._client, old)
-        if len({history.obeyed.get(number, 0) for number in range(old.shards)}) > 1:
-            raise BrokerError("a command came while the number of shards was changing")
-        cursors[old.commands].offsets[0] = min(journal.cursors[old.commands].offsets[0] for journal in journals)
+
+        cursors[old.commands] = min((each.cursors[old.commands] for each in journals), key=lambda each: each.offsets[0])
         return cursors
 
     def _write(self, engines: list[Engine], cursors: dict[str, Cursor], writer: Writer) -> None:
         new: Topics = self._new
-        partitions, journals = [Partition(new.state, number) for number in range(new.shards)], list[Journal]()
+        partitions = [Partition(new.state, number) for number in range(new.shards)]
         for partition in partitions:
             end_hanging(self._client, writer, new, partition.number)
         ends = self._client.ends(partitions)  # past whatever an earlier attempt left
-        for partition in partitions:
-            journals.append(journal := self._journal())
-            journal.expect(ends[partition])
-            journal.log.start = ends[partition]
+        journals = [self._journal() for _ in partitions]
         pipelines = [journal.open(self._settings.engine()) for journal in journals]
+        for partition, journal in zip(partitions, journals, strict=True):
+            journal.begin_at(ends[partition])
         for done in deal(engines, [each.engine for each in pipelines], lambda id: shard_of(id, new.shards)):
             for partition, journal, pipeline in zip(partitions, journals, pipelines, strict=True):
                 self._alive()

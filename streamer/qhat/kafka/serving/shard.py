@@ -18,6 +18,7 @@ from qhat.files.calibration import calibrate
 from qhat.kafka import commands
 from qhat.kafka.clients.interface import Client, Writer
 from qhat.kafka.clients.messages import Message, Partition
+from qhat.kafka.serving.agenda import Agenda
 from qhat.kafka.serving.hanging import await_marker
 from qhat.kafka.serving.history import History
 from qhat.kafka.serving.replica import Replica
@@ -32,7 +33,7 @@ from qhat.settings.loading import Settings
 from qhat.settings.options import MappingOptions
 from qhat.store.journal import Journal
 from qhat.web.board import ShardView
-from qhat_core.effects import AlarmChange, Effects, Result
+from qhat_core.effects import Effects, Result
 from qhat_core.events import Event, Skipped
 
 log = logging.getLogger("qhat")
@@ -63,9 +64,7 @@ class Shard(ExitStack):
             return min(int(client.config(name)["max.message.bytes"]) for name in names if name)
 
         self._decoder = Decoder(settings, wait)
-        self._outbox = Outbox(
-            topics, number, settings.get(MappingOptions), room(topics.output, topics.review, topics.outcomes)
-        )
+        self._outbox = Outbox(topics, settings.get(MappingOptions), room(topics.output, topics.review, topics.outcomes))
         self._thresholds = Thresholds(topics.thresholds, number, room(topics.thresholds), self._clock)
         self.pipeline = journal.open(settings.engine())
         calibrate(self.pipeline, settings)
@@ -90,6 +89,8 @@ class Shard(ExitStack):
                 )
             replica.end()
             self.push(stack.pop_all())
+        self._agenda = Agenda(number, topics, self._commands, self._inputs, self._sources[-1], self._obey)
+        self._commanded = False  # whether a command has changed a model since the last commit
         self._positions: dict[Partition, int] | None = None  # as committed
         self._checked = self._renewed = self._ran = self._committed = self._next_view = self._clock.monotonic()
         self._changed = set(self.pipeline.unsaved)  # the models, since the last commit
@@ -112,18 +113,22 @@ class Shard(ExitStack):
         if all(source.caught_up() for source in self._sources):
             clock.sleep(max(0.0, self._ran + _PACE - clock.monotonic()))
         elapsed, self._ran = clock.monotonic() - self._ran, clock.monotonic()
+        self._agenda.read()
+        if self._draining:
+            served.hold(None)
         for effects in pipeline.pump(self._read(), expiries=_EXPIRIES):
             self._send(effects)
             del effects  # kafka-python's tracebacks keep this frame alive until a collection, and events can be large
         records = self._inputs.taken + served.taken
         last = [Skipped(lost=sum(source.take_lost() for source in self._sources)), *self._outbox.oversized]
         self._outbox.oversized = []
-        if not records and served.caught_up() and pipeline.engine.now:
+        if not records and served.caught_up() and pipeline.engine.join.order:
             # Silence is time passing too, but only silence that was watched: an outage must expire nothing.
-            last.append(Event(min(pipeline.engine.now + min(elapsed, 1.0), clock.time())))
+            watched = pipeline.engine.now + min(elapsed, 1.0) if pipeline.engine.now else math.inf
+            last.append(Event(min(watched, clock.time())))
         self._send(pipeline.run(last, 0 if records else _EXPIRIES))
-        for command in commands.commands(self._commands.take(0)):
-            self._send(pipeline.run([command], 0))
+        self._agenda.advance(self._draining)
+        self._unsent += self._agenda.messages
         positions = self._inputs.positions() | served.positions()
         self._thresholds.earn(served.size)
         if self._urgent or self._unsent or self._outbox.news or self._journal.busy or self._positions is None:
@@ -137,6 +142,14 @@ class Shard(ExitStack):
             for words in pipeline.unused_settings():
                 log.warning("so far, %s", words)
         return self._view() if clock.monotonic() >= self._next_view else None
+
+    def _obey(self, order: commands.Order, dry_run: bool) -> commands.Result:
+        absent = not self.pipeline.engine.models.named(order.model)
+        effects = self.pipeline.run([order.command(dry_run)], 0)
+        self._send(effects)
+        (result,) = (notice for notice in effects.notices if isinstance(notice, Result))
+        self._commanded |= result.applied
+        return commands.as_result(self._number, result, absent)
 
     def _view(self) -> ShardView:
         """Reports of many models are slow to make, so they get a tenth of the time at most."""
@@ -154,11 +167,12 @@ class Shard(ExitStack):
         self._commit(last=True)
 
     def drain(self, alive: Callable[[], None]) -> None:
-        """Take no more input, and serve only the commands and what has already been routed here."""
+        """Take no more input. Serve what has already been routed here, and the commands that all have voted on."""
         self._draining, sources = True, [each for each in self._sources if each is not self._inputs]
         if isinstance(routed := self._sources[-1], routing.Routed):
             routed.slack = math.inf
         self._refresh()
+        self.run_batch()
         while any(lag for source in sources for lag in source.lag().values()):
             alive()
             self.run_batch()
@@ -184,25 +198,18 @@ class Shard(ExitStack):
     def _commit(self, last: bool = False) -> None:
         positions, self._committed = self._inputs.positions() | self._sources[-1].positions(), self._clock.monotonic()
         pipeline, topics, news, end = self.pipeline, self._topics, self._outbox.news, self._replica.last_end
-        at_once = any(isinstance(each, Result) for each in news)
-        messages = self._unsent + self._thresholds.messages(pipeline.engine.models.by_name, self._changed, at_once)
-        cursors = {name: cursor for source in self._sources for name, cursor in source.cursors().items()}
+        thresholds = self._thresholds.messages(pipeline.engine.models.by_name, self._changed, self._commanded)
+        messages = self._unsent + thresholds
+        cursors = self._agenda.cursors() | self._inputs.cursors() | self._sources[-1].cursors()
         whole = last or self._journal.copy_due(self._committed)
         stored = self._journal.write(pipeline, topics.shards, self._journal.cursors | cursors, end, whole)
         messages += [Message(topics.state, key, value, (), self._number) for key, value in stored]
         self._writer.commit(messages, topics.group, positions if positions != self._positions else {})
         await_marker(self._client, self._replica.end, end + len(stored))
         self._positions, self._unsent, self._outbox.news = positions, [], []
-        self._changed, self._urgent = set(), False
+        self._changed, self._urgent, self._commanded = set(), False, False
         if not self._draining:
             self._replica.save_copy(end + len(stored) - 1, stored[-1][1] or b"", last)
         for each in news:
-            if isinstance(each, AlarmChange):
-                log_alarm(each)
-            else:
-                verb = "went" if each.applied else "would go"
-                changes = [
-                    f"qhat of {change.model!r} {verb} from {change.before} to {change.after}" for change in each.changes
-                ]
-                words = "; ".join(changes + [repr(trouble) for trouble in [commands.trouble(each)] if trouble])
-                log.info("shard %d: command %r: %s", self._number, each.origin, words)
+            log_alarm(each)
+        self._agenda.committed()

@@ -31,8 +31,9 @@ def prepare(process: Process, stop: threading.Event) -> None:
                 reached = True
                 process.topics.use(stored_layout(client, process.topics) or Layout(shards))
                 process.topics.prepare(client)
-                History(client, process.topics).check_inputs()
-                if process.topics.shards == shards:
+                history = History(client, process.topics)
+                history.check_inputs()
+                if process.topics.shards == shards and not history.leaving:
                     return
                 _change_shards(process, client, shards, stop)
         except _Stopped:
@@ -54,6 +55,8 @@ def _change_shards(process: Process, client: Client, shards: int, stop: threadin
     """Of the processes that want it, the one that is dealt the commands topic does it."""
     topics = process.topics
     words = f"changing from {topics.shards} shards to {shards}, once every process with {topics.shards} has stopped"
+    if topics.shards == shards:
+        words = f"going back to {shards} shards after a change that was interrupted, once every process has stopped"
     log.warning("%s", words)
     with closing(client.member(f"{topics.group}.resharding", topics.commands)) as member:
 

@@ -4,12 +4,11 @@ import base64
 from typing import Any, Final
 
 from qhat.kafka.clients.messages import Message
-from qhat.kafka.commands import result_message
 from qhat.kafka.source.decoder import HEADER_BYTES, Cargo
 from qhat.kafka.topics import Topics
 from qhat.reading.decode import encode
 from qhat.settings.options import MappingOptions
-from qhat_core.effects import AlarmChange, Answer, Effects, Reject, Result
+from qhat_core.effects import AlarmChange, Answer, Effects, Reject
 from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 
@@ -20,11 +19,11 @@ _KEPT: Final = 64 * 1024  # of the original value, so that a dead letter always 
 
 
 class Outbox:
-    def __init__(self, topics: Topics, shard: int, mapping: MappingOptions, answer_limit: int) -> None:
+    def __init__(self, topics: Topics, mapping: MappingOptions, answer_limit: int) -> None:
         self.oversized: list[Event] = []  # answers that cannot be written, for the engine to count as rejects
-        self.news: list[AlarmChange | Result] = []  # to log once they are committed
+        self.news: list[AlarmChange] = []  # to log once they are committed
         self._messages: list[Message] = []
-        self._topics, self._shard, self._output, self._review = topics, shard, topics.output, topics.review
+        self._topics, self._output, self._review = topics, topics.output, topics.review
         headers = sum([HEADER_BYTES + len(name) + 10 for name in mapping.keep_headers])
         self._answer_limit = max(answer_limit - 1024 - headers, _SANE_LIMIT)
 
@@ -36,10 +35,8 @@ class Outbox:
         for notice in effects.notices:
             if isinstance(notice, Reject):
                 self._dead_letter(notice.event, notice.error)
-                continue
-            self.news.append(notice)
-            if isinstance(notice, Result):
-                self._messages.append(result_message(self._topics.commands, self._shard, notice))
+            elif isinstance(notice, AlarmChange):
+                self.news.append(notice)
 
     def take(self) -> list[Message]:
         messages, self._messages = self._messages, []

@@ -90,7 +90,8 @@ class Decoder:
         """A message can hold many rows. Once there have been `most` events, no further one is taken from `records`."""
         for record in records:
             events = self._events(record)
-            for event in events:  # noqa: UP028 (compiled, a loop is quicker)
+            for event in events:
+                event.read_at = record.read_at
                 yield event
             if (most := most - len(events)) <= 0:
                 return

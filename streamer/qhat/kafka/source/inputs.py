@@ -1,6 +1,7 @@
 """Some partitions, merged into one stream in order of time."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop, heapreplace
@@ -19,6 +20,7 @@ from qhat.kafka.clients.interface import (
     replaced,
 )
 from qhat.kafka.clients.messages import Partition, Record
+from qhat.kafka.source.timestamps import usable
 from qhat.store.blocks import Cursor
 
 log = logging.getLogger("qhat")
@@ -26,8 +28,6 @@ _BATCH_RECORDS: Final = 40_000
 _BATCH_BYTES: Final = 4 << 20
 _SHORTEST, _LONGEST = 0.025, 0.25  # seconds of reading and working, after which a batch ends
 _REFRESH: Final = 1.0  # seconds between looks at the topics and their ends
-_FAR: Final = 3600.0  # a timestamp this far ahead of the clock says nothing about when the event happened
-_EARLIEST: Final = 1e9  # nor does one from before 2001, such as seconds that were given as milliseconds
 _HELD: Final = 10.0  # seconds for which an open transaction may keep a partition's end still, before that is shown
 
 
@@ -41,6 +41,9 @@ class Lane:
         self.written = 0  # and up to which anything is written
         self.moved = 0.0  # when those two last agreed, or the first last moved
         self.undated = False  # whether it has had a timestamp that was of no use
+        self.warned = False  # of its timestamps
+        self.emptied = 0.0  # when it was last found to have nothing left, so all later records are younger
+        self.barrier = 0  # the offset before which lies all that came before the time that is held
         self.buffer: deque[Record] = deque()
         self.bytes = 0
         self.paused = False
@@ -69,6 +72,8 @@ class Inputs:
         self.taken = self.size = 0  # the records of the last batch, and their bytes
         self._now = self._until = 0.0  # the clock and `_limit`, when last asked
         self._span = _SHORTEST
+        self._hold = math.inf
+        self._barred = False  # whether the lanes' barriers are for that time
         self._client, self._topics, self._mine = client, topics, mine
         self._cursors = {name: cursors[name] for name in topics if name in cursors}
         self._ids: dict[str, str] = {}
@@ -95,12 +100,45 @@ class Inputs:
         if self._assigned < len(self._lanes):  # also after an attempt that failed
             self._assign()
             self._assigned = len(self._lanes)
+        asked = self._clock.time()
         written = self._client.ends(self._lanes, committed=False)
         ends, self._refreshed = self._client.ends(self._lanes), self._clock.monotonic()
         for partition, lane in self._lanes.items():
             if not lane.moved or ends[partition] != lane.end or written[partition] <= lane.end:
                 lane.moved = self._refreshed
             lane.end, lane.written = ends[partition], max(ends[partition], written[partition])
+            if lane.position >= lane.written:
+                lane.emptied = asked
+
+    def hold(self, time: float | None) -> None:
+        """Take no record that is later than this time. None lets all through again."""
+        hold = math.inf if time is None else time
+        if time is None or hold != self._hold:
+            self._barred = False
+        self._hold = hold
+
+    def is_through(self) -> bool:
+        """Whether all has been taken that came before the time that is held, and was there when this was first asked.
+
+        Asking for the ends bounds the wait, as a producer can go on writing old timestamps for ever.
+        """
+        if not self._barred:
+            self._refreshed = -_REFRESH
+            self.refresh()
+            for lane in self._lanes.values():
+                lane.barrier = self._barrier(lane)
+            self._barred = True
+        now = self._clock.time()
+        behind = [lane for lane in self._lanes.values() if lane.position < lane.barrier]
+        self._barred = not all(len(lane.buffer) and self._time(lane, now) > self._hold for lane in behind)
+        return not self._barred
+
+    def _barrier(self, lane: Lane) -> int:
+        return lane.end
+
+    def written(self) -> dict[Partition, int]:
+        """The offset up to which anything is written, as last seen."""
+        return {partition: lane.written for partition, lane in self._lanes.items()}
 
     def _open(self, partition: Partition, start: int) -> Lane:
         cursor = self._cursors.get(partition.topic)
@@ -217,32 +255,39 @@ class Inputs:
         self._assign()
 
     def _time(self, lane: Lane, now: float) -> float:
-        """The median of a record's timestamp and its neighbours', so that one wild timestamp moves nothing."""
+        """The median of a record's timestamp and its neighbours', so that one wild timestamp moves nothing.
+
+        Within a partition it never goes back, as Kafka's own order is the surer.
+        """
         record = lane.buffer[0]
-        own = record.time
-        record = lane.buffer[1] if len(lane.buffer) > 1 else record
-        following = record.time
-        if not _EARLIEST < own <= now + _FAR:
+        own = usable(record.time, now)
+        following = usable(lane.buffer[1].time, now) if len(lane.buffer) > 1 else own
+        if own != record.time and not lane.warned:
+            lane.warned = True
+            use = "are read in another unit than milliseconds" if own else "are ignored"
+            log.warning("%s has timestamps from before 2001 or from the future, which %s", record.partition, use)
+        if not own:
             return self._undated(lane, following, now)
-        if own > following > _EARLIEST and own > lane.time:
-            own = max(following, lane.time)
-        return min(own, now)
+        return max(lane.time, min(own, following or own, now))
 
     def _undated(self, lane: Lane, following: float, now: float) -> float:
-        """A record with no usable timestamp comes with the one before it, or else with the earliest that has one."""
-        if not lane.undated:
-            lane.undated = True
-            log.warning(
-                "%s has timestamps from before 2001 or from the future, which are ignored", lane.buffer[0].partition
-            )
-        if lane.time > _EARLIEST:
-            return lane.time
-        heads = [following] + [each.buffer[0].time if each.buffer else each.time for each in self._lanes.values()]
-        return min([now] + [each for each in heads if each > _EARLIEST])
+        """A record with no usable timestamp is taken as early as it can have come, or else first of all, at 0.
+
+        It notes when it was read, as the engine counts its wait from then.
+        """
+        record = lane.buffer[0]
+        record.read_at = now
+        lane.undated = True
+        dated = [each for each in self._lanes.values() if not each.undated]
+        reached = max([each.time for each in dated], default=0.0)  # so that it never moves the stream's clock
+        if earliest := max(lane.time, min(lane.emptied, reached or now)):
+            return earliest
+        heads = [usable(each.buffer[0].time, now) if each.buffer else each.time for each in dated]
+        return min([each for each in [following, *heads] if each], default=0.0)
 
     def _limit(self) -> float:
         """The time past which nothing may be taken yet."""
-        return float("inf")
+        return self._hold
 
     def _heads(self) -> list[Lane]:
         """The lanes that have a record to take, as a heap."""

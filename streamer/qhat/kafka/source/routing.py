@@ -60,7 +60,7 @@ def _pack(prediction: Prediction | None, label: Labelling | None, id: str) -> by
         cargo.kept,
     )
     try:
-        data: bytes = encode((first.time, first.origin, pair, cargo.headers, None))
+        data: bytes = encode((first.time, first.origin, pair, cargo.headers, first.read_at))
     except OverflowError:
         raise Rejected(Reason.BAD_FIELD, "the event holds a whole number of more than 64 bits") from None
     if len(data) > 2 * limits.EVENT_BYTES:
@@ -78,11 +78,12 @@ def unpack(envelopes: Iterable[Record]) -> Iterator[Event]:
     """Row by row, so that each is still in the processor's cache when it is used."""
     for envelope in envelopes:
         for row in _decode_envelope(envelope.value or b""):
-            time, origin, pair, headers, _ = decode(row)
+            time, origin, pair, headers, read_at = decode(row)
             events: list[Event] = []
             cargo = Cargo(None, pair[4], headers and [(name, value) for name, value in headers])
             add_events(events, time, origin, Pair(pair[0], pair[1], pair[2], pair[3]), cargo)
-            for event in events:  # noqa: UP028 (compiled, a loop is quicker)
+            for event in events:
+                event.read_at = read_at or 0.0
                 yield event
 
 
@@ -143,7 +144,7 @@ class Router:
         return messages
 
     def _seal(self, shard: int) -> None:
-        key, partition = f"{self._told[shard]:f}".encode(), self._number * len(self._told) + shard
+        key, partition = repr(self._told[shard]).encode(), self._number * len(self._told) + shard
         self._messages += pieces.cut(self._topics.routed, key, encode(self._packed[shard]), partition)
         self._packed[shard], self._sizes[shard] = [], 0
 
@@ -160,7 +161,12 @@ class Routed(Inputs):
         return float(lane.buffer[0].key or 0)
 
     def _limit(self) -> float:
-        return min((lane.time for lane in self._lanes.values() if not lane.buffer), default=math.inf) + self.slack
+        silent = min((lane.time for lane in self._lanes.values() if not lane.buffer), default=math.inf)
+        return min(silent + self.slack, super()._limit())
+
+    def _barrier(self, lane: Lane) -> int:
+        """A router's vote can be readable a moment before the envelopes that it committed with that."""
+        return lane.written
 
     def caught_up(self) -> bool:
         return super().caught_up() and self._limit() > self._clock.time()
