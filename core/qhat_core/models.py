@@ -61,7 +61,7 @@ class Models:
             if (
                 alike
                 and other.scoring.recipes[-1][:2] == model.scoring.recipes[-1][:2]
-                and other.calibrator.window().length
+                and other.calibrator.has_scores()
             ):
                 found = other if found is None or (other.last, other.name) > (found.last, found.name) else found
         return found

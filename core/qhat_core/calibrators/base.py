@@ -59,6 +59,13 @@ class Calibrator:
         """That of the whole model under the empty name, and any others by class or group."""
         return {"": self.threshold(Query(Context(0.0, None), level, clock))}
 
+    def has_scores(self) -> bool:
+        return self.window().length > 0
+
+    def groups(self) -> list[str]:
+        """Those that it calibrates apart."""
+        return []
+
     def count(self, query: Query) -> int:
         """Note that a prediction has been answered, and give its tick."""
         return query.clock

@@ -82,6 +82,9 @@ class Mondrian(Calibrator):
                 )
         return found
 
+    def groups(self) -> list[str]:
+        return list(self._strata) if self._by_group else []
+
     def count(self, query: Query) -> int:
         if (name := self._name(query.context.group, None)) is None:
             return query.clock

@@ -7,14 +7,18 @@ from typing import Any, Final
 import numpy as np
 from librt.vecs import vec
 
+from qhat.reading.times import seconds
 from qhat.settings.loading import known
-from qhat_core.catalogue import EVENT_FIELDS
+from qhat_core.catalogue import EVENT_FIELDS, OUTPUT_FIELDS
 from qhat_core.config import JoinConfig, ModelConfig, require
-from qhat_core.events import Event, Fields, Labelling, Prediction
+from qhat_core.errors import Rejected
+from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.scores.vectors import class_names
-from qhat_core.values import as_array
+from qhat_core.values import as_array, is_absent
 
 _WIDE: Final = ("probs", "logits", "box", "answers", "claims")  # fields whose value is a row of several
+_NUMERIC: Final = OUTPUT_FIELDS | {"id", "label"}
+_TIMES: Final = frozenset(("time", "prediction_time"))
 _OPTIONAL: Final = (
     "model",
     "model_version",
@@ -37,6 +41,15 @@ def check_fields(given: tuple[str, ...], context: frozenset[str]) -> None:
             )
 
 
+def time_in(fields: Fields, context: frozenset[str]) -> float | None:
+    """When an event says that it happened, if it does. Raises `Rejected`."""
+    for key in sorted(_TIMES - context):
+        value = fields.get(key)
+        if not is_absent(value):
+            return seconds(value.item() if isinstance(value, np.generic) else value)
+    return None
+
+
 def _misspells(key: str, field: str) -> bool:
     """By letter case, by the order of its letters, or by one letter more or less inside it."""
     short, long = sorted((key, field), key=len)
@@ -55,7 +68,8 @@ class _Column:
             self.count = len(self._rows)
             return
         array, by_class = np.atleast_1d(as_array(given)), field in ("probs", "logits")
-        names = class_names(getattr(given, "columns", ())) if by_class or field == "claims" else None
+        headings = given.column_names if hasattr(given, "column_names") else getattr(given, "columns", ())
+        names = class_names(headings) if by_class or field == "claims" else None
         self.count = len(array)
         if names:
             self._rows = [dict(zip(names, row, strict=True)) for row in array.tolist()]
@@ -63,6 +77,8 @@ class _Column:
             self._numbers, self._width = vec[float](np.ascontiguousarray(array, float).ravel()), array.shape[1]
         else:
             self._rows = (array[:, 0] if array.shape[1:] == (1,) and field not in _WIDE else array).tolist()
+            if field not in _NUMERIC:  # among names, NaN is how a frame says that there is none
+                self._rows = [None if isinstance(each, float) and each != each else each for each in self._rows]
 
     def row(self, index: int) -> Any:
         return self._numbers[index * self._width : (index + 1) * self._width] if self._width else self._rows[index]
@@ -72,6 +88,8 @@ class Rows:
     def __init__(self, columns: Mapping[str, Any], model: Any, context: frozenset[str] = frozenset()) -> None:
         check_fields(tuple(columns), context)
         self._columns, self._model = [_Column(field, given) for field, given in columns.items()], model
+        self._context = context
+        self._timed = not _TIMES.isdisjoint(columns)
         lengths = {column.field: column.count for column in self._columns}
         if len(set(lengths.values())) > 1:
             raise ValueError(f"the arrays must have one length, but their lengths are {lengths}")
@@ -87,4 +105,9 @@ class Rows:
         """The cargo of each is its row's number."""
         for index in range(self.count):
             fields = self.fields(index)
-            yield Labelling(time, None, index, fields) if labels else Prediction(time, None, index, fields)
+            try:
+                at = time_in(fields, self._context) if self._timed else None
+            except Rejected as error:
+                yield Unreadable(None, index, error)
+                continue
+            yield Labelling(time, None, index, fields, at) if labels else Prediction(time, None, index, fields, at)
