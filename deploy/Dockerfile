@@ -13,7 +13,7 @@ COPY --from=build /opt/qhat /opt/qhat
 RUN useradd --uid 10001 qhat && install --directory --owner qhat /var/lib/qhat
 USER 10001
 WORKDIR /var/lib/qhat
-ENV PATH=/opt/qhat/bin:$PATH QHAT_METRICS=0.0.0.0:9464 QHAT_STATE_DIR=/var/lib/qhat
+ENV PATH=/opt/qhat/bin:$PATH QHAT_METRICS=[::]:9464 QHAT_STATE_DIR=/var/lib/qhat
 EXPOSE 9464
 ENTRYPOINT ["qhat"]
 CMD ["run"]

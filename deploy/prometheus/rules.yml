@@ -184,21 +184,32 @@ groups:
           max by (namespace, job, model, shard) (
             qhat_reported_labels_total or qhat_labels_total - qhat_default_labels_total or qhat_labels_total
           )
+      - record: model:qhat_labels:flowing
+        expr: sum without (shard) (increase(shard:qhat_reported_labels_total:max[30m])) > bool 0
       - alert: QhatLabelsStopped
         expr: |
-          sum by (namespace, job, model) (increase(qhat_predictions_total[30m])) > 0
-          and (
-            # A stream that has labels in most half hours has had none for one,
+          model:qhat_labels:flowing == 0 and (
+            # Once it fires, only a label ends it, or a day with no prediction. The silence would soon look usual.
             (
-              sum without (shard) (increase(shard:qhat_reported_labels_total:max[30m])) == 0
-              and avg_over_time((sum without (shard) (increase(shard:qhat_reported_labels_total:max[30m])) > bool 0)[3d:30m]) > 0.8
+              max by (namespace, job, model) (max_over_time(ALERTS{alertname="QhatLabelsStopped", alertstate="firing"}[25m]))
+              and sum by (namespace, job, model) (increase(qhat_predictions_total[26h])) > 0
             )
-            # or any stream has had none for longer than a nightly batch explains.
             or (
-              sum without (shard) (increase(shard:qhat_reported_labels_total:max[26h])) == 0
+              sum by (namespace, job, model) (increase(qhat_predictions_total[30m])) > 0
               and (
-                sum without (shard) (shard:qhat_reported_labels_total:max offset 26h) > 0
-                or sum by (namespace, job, model) (qhat_labels_total offset 26h) > 0
+                # A stream that has labels in most half hours, and in at least three, has had none for one,
+                (
+                  avg_over_time(model:qhat_labels:flowing[3d:30m]) > 0.8
+                  and sum_over_time(model:qhat_labels:flowing[3d:30m]) >= 3
+                )
+                # or any stream has had none for longer than a nightly batch explains.
+                or (
+                  sum without (shard) (increase(shard:qhat_reported_labels_total:max[26h])) == 0
+                  and (
+                    sum without (shard) (shard:qhat_reported_labels_total:max offset 26h) > 0
+                    or sum by (namespace, job, model) (qhat_labels_total offset 26h) > 0
+                  )
+                )
               )
             )
           )

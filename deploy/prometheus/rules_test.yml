@@ -219,6 +219,18 @@ tests:
       - expr: count(ALERTS{alertname="QhatLabelsStopped", alertstate="firing"})
         eval_time: 9h
         exp_samples: [{labels: '{}', value: 1}]
+  # A feed that stops for good is still named when its silence has filled the history, and until labels come again.
+  - name: QhatLabelsStopped
+    interval: 5m
+    input_series:
+      - {series: 'qhat_predictions_total{job="qhat",model="m",shard="0"}', values: 0+50x500}
+      - {series: 'qhat_labels_total{job="qhat",model="m",shard="0"}', values: 0+50x96 4800+0x359 4850+50x43}
+    alert_rule_test:
+      - {alertname: QhatLabelsStopped, eval_time: 39h, exp_alerts: []}
+    promql_expr_test:
+      - expr: count(count_over_time(ALERTS{alertname="QhatLabelsStopped", alertstate="firing"}[28h:1h]) >= 28)
+        eval_time: 37h30m
+        exp_samples: [{labels: '{}', value: 1}]
   # An old loss is not news when its shard moves to another process, with a gap between them.
   - name: QhatInputLost
     interval: 1m

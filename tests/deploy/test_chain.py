@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack
+from string import Template
 from urllib.parse import urlencode
 
 import numpy as np
@@ -101,15 +102,15 @@ def test_drift_pages_and_recalibrating_resolves_it_and_the_dashboard_has_data(de
         assert qhat.value("qhat_coverage") > 0.84
 
         dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
+        chosen = {"namespace": "", "job": "qhat", "model": "default", "__rate_interval": "20s"}
         until(lambda: query("qhat_reference_coverage"), "a new reference")
         for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
-            found = query(target["expr"].replace("$model", "default").replace("$__rate_interval", "20s"))
+            found = query(Template(target["expr"]).substitute(chosen))
             assert [each for each in found if each["value"][1] != "NaN"], target["expr"]
-        assert (
-            query(re.match(r"label_values\((\w+)", dashboard["templating"]["list"][1]["query"])[1])[0]["metric"][
-                "model"
-            ]
-            == "default"
-        )
+            assert not query(Template(target["expr"]).substitute(chosen, job="another")), target["expr"]
+        for variable in dashboard["templating"]["list"][1:]:
+            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            (found,) = query(Template(series).substitute(chosen))
+            assert found["metric"].get(label, "") == chosen[variable["name"]]
         rules = json.loads(get(prometheus, "/api/v1/rules")[1])["data"]["groups"]
         assert {rule["health"] for group in rules for rule in group["rules"]} == {"ok"}

@@ -1,5 +1,6 @@
 """What can be checked of the deployment files with no container engine and no cluster."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -110,3 +111,18 @@ def test_the_chart_fits_the_kubernetes_schemas_and_carries_the_rules(tmp_path):
             "--set",
             "settings.sasl_password=x",
         )
+
+
+def test_each_query_of_the_dashboard_is_for_one_deployment():
+    dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
+    choices = {each["name"]: each for each in dashboard["templating"]["list"]}
+    assert not any(choices[name]["multi"] or choices[name]["includeAll"] for name in ("namespace", "job"))
+    for query in (target["expr"] for panel in dashboard["panels"] for target in panel["targets"]):
+        assert query.count("qhat_") == query.count('{namespace=~"$namespace",job=~"$job"'), query
+
+
+def test_the_chart_suggests_only_what_its_image_and_its_user_can_do():
+    suggested, image = (CHART / "values.yaml").read_text(), (ROOT / "deploy/Dockerfile").read_text()
+    assert "hostPath" not in suggested  # which fsGroup does not make writable
+    assert ("KRB5" in suggested) == ("kerberos" in image)
+    assert '"[::]:9464"' in (CHART / "templates/deployment.yaml").read_text()

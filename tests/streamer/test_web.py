@@ -96,3 +96,44 @@ def test_slow_clients_make_room_for_a_probe():
         assert threading.active_count() < threads + 10
         with suppress(ConnectionResetError):
             assert slow[0].recv(1) == b""
+
+
+def exchange(port, request):
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        connection.sendall(f"{request} HTTP/1.1\r\nHost: qhat\r\n\r\n".encode())
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    status, *headers = head.decode().split("\r\n")
+    return int(status.split()[1]), dict(each.split(": ", 1) for each in headers), body
+
+
+def test_head_and_absolute_targets_are_served_as_http_says():
+    with serve("127.0.0.1:0", Board()) as port:
+        status, headers, body = exchange(port, "HEAD /healthz")
+        assert (status, headers["Content-Length"], body) == (200, "3", b"")
+        assert exchange(port, "HEAD /missing")[::2] == (404, b"")
+        assert exchange(port, f"GET http://127.0.0.1:{port}/healthz?x=1")[::2] == (200, b"ok\n")
+        assert b"<html" in exchange(port, "GET HTTP://qhat")[2]
+        assert exchange(port, "GET //qhat/healthz")[0] == 404
+        status, headers, _ = exchange(port, "DELETE /healthz")
+        assert (status, headers["Allow"], "Date" in headers) == (405, "GET, HEAD", True)
+
+
+@pytest.mark.parametrize("has_ipv6", [True, False])
+def test_the_address_of_the_image_is_every_one_that_the_machine_has(monkeypatch, has_ipv6):
+    asked, create = [], socket.create_server
+
+    def on_loopback(address, **options):
+        asked.append((address[0], options.get("dualstack_ipv6", False)))
+        return create(("127.0.0.1", 0))
+
+    monkeypatch.setattr(socket, "has_dualstack_ipv6", lambda: has_ipv6)
+    monkeypatch.setattr(socket, "create_server", on_loopback)
+    with serve("[::]:9464", Board()):
+        assert asked == [("::", True) if has_ipv6 else ("0.0.0.0", False)]
+
+
+def test_status_takes_the_metrics_setting_of_run(cli):
+    with serve("127.0.0.1:0", Board()) as port:
+        for host in ("127.0.0.1", "0.0.0.0", "[::]", ""):
+            code, out, _ = cli("status", "--metrics", f"{host}:{port}")
+            assert (code, "standing by" in out) == (0, True)

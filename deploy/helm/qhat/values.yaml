@@ -25,7 +25,7 @@ resources:
   limits: {memory: 1Gi}
 
 # The local store outlasts a restart of the container. With `storeVolume` it can outlast the pod too, which only saves
-# time. That is any volume source, such as {hostPath: {path: /mnt/qhat}} or {persistentVolumeClaim: {claimName: qhat}}.
+# time. That is a volume source that follows the pod's fsGroup, such as {persistentVolumeClaim: {claimName: qhat}}.
 # Pods can share one, if its file system has working locks.
 storeSize: 10Gi
 storeVolume: {}
@@ -38,7 +38,7 @@ serviceAccount:
 
 podAnnotations: {}
 
-# Further variables, as in a pod's spec: [{name: KRB5_CLIENT_KTNAME, value: /etc/qhat/secrets/keytab}]
+# Further variables, as in a pod's spec: [{name: AWS_REGION, value: eu-west-1}]
 env: []
 
 # These two need the Prometheus Operator. `labels` are for its selectors.

@@ -1,5 +1,6 @@
 """`qhat status`: a table of the models that running processes serve."""
 
+import re
 import urllib.request
 from datetime import timedelta
 
@@ -21,10 +22,15 @@ class _Reply(msgspec.Struct):
     models: list[Status]
 
 
+def _url(address: str) -> str:
+    """A process that listens on every address is asked on loopback."""
+    if address.startswith(("http://", "https://")):
+        return address
+    return "http://" + re.sub(r"^(0\.0\.0\.0|\[::\]|)(?=:\d)", "127.0.0.1", address)
+
+
 def _ask(address: str) -> _Reply:
-    url = (
-        address if address.startswith(("http://", "https://")) else f"http://{address.replace('0.0.0.0', '127.0.0.1')}"
-    )
+    url = _url(address)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             f"{url.rstrip('/')}/status.json", timeout=10

@@ -49,6 +49,19 @@ def prepared(folder: str | None) -> Path:
     return path
 
 
+def _make_private(path: Path) -> None:
+    """Make the file if it is missing. One that exists is not opened, as closing it would drop this process's locks."""
+    try:
+        with suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        for each in (path, Path(f"{path}-wal")):
+            with suppress(FileNotFoundError):
+                if os.name == "posix" and each.stat().st_mode & 0o007:
+                    each.chmod(0o600)
+    except OSError as error:
+        raise sqlite3.OperationalError(f"{path}: {error.strerror}") from None
+
+
 class File:
     """It is made when it is first needed, and all that was written since the last `commit` is lost with the process.
 
@@ -71,7 +84,9 @@ class File:
             self.database = sqlite3.connect(scratch, isolation_level=None)
             self.database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN")
             os.close(handle)
-            os.unlink(scratch)
+            self._path = Path(scratch)
+            with suppress(PermissionError):  # Windows deletes no open file, so `close` does
+                self._path.unlink()
         for path in self._slots():
             if self.database is None and path.exists() and self._lock(path):
                 self.delete()
@@ -93,8 +108,7 @@ class File:
 
     def _lock(self, path: Path) -> bool:
         """Say whether it was free."""
-        with suppress(OSError):
-            os.mknod(path, 0o600)  # which, unlike opening and closing it, leaves this process's locks alone
+        _make_private(path)
         self.database, self._path = sqlite3.connect(path, timeout=0, isolation_level=None), path
         settings = ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL", "cache_size = -16000")
         try:
@@ -117,7 +131,7 @@ class File:
         if self.database is not None:
             self.database.close()
             self.database = None
-            for ending in ("", "-wal") if self._name and not self.keep else ():
+            for ending in ("", "-wal") if self._name is None or not self.keep else ():
                 Path(f"{self._path}{ending}").unlink(missing_ok=True)
 
     def __enter__(self) -> Self:

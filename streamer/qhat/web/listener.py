@@ -1,11 +1,14 @@
-"""Answering GET over HTTP within fixed memory, however many clients there are and however slow."""
+"""Answering GET and HEAD over HTTP within fixed memory, however many clients there are and however slow."""
 
 import asyncio
+import re
 import socket
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from email.utils import formatdate
+from urllib.parse import unquote
 
 import h11
 
@@ -17,6 +20,7 @@ _ASKING, _ANSWERING = 10.0, 120.0  # seconds that a client has to send its reque
 _CONNECTIONS = 200
 _HELD_BYTES = 48 << 20  # of responses that their clients have yet to take
 _PIECE = 64 * 1024
+_ORIGIN = re.compile(r"^https?://[^/?]*", re.IGNORECASE)  # which a target in absolute form begins with
 
 
 class _Listener:
@@ -63,6 +67,7 @@ class _Listener:
         self, task: asyncio.Task[None], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=_HEAD_BYTES)
+        only_head = False
         try:
             async with asyncio.timeout(_ASKING):
                 while (request := http.next_event()) is h11.NEED_DATA:
@@ -74,22 +79,25 @@ class _Listener:
                 return
             self._answering[task] = self._asking.pop(task, 0)
             status, kind, body = await self._respond(request)
-            self._answering[task] = len(body)
+            only_head = request.method == b"HEAD"
+            self._answering[task] = 0 if only_head else len(body)
             self._make_room()
         headers = {"Content-Type": kind, "Content-Length": str(len(body)), "X-Content-Type-Options": "nosniff"}
+        headers |= {"Date": formatdate(usegmt=True), "Allow": "GET, HEAD", "Connection": "close"}
+        body = b"" if only_head else body
         writer.transport.set_write_buffer_limits(0)
         async with asyncio.timeout(_ANSWERING):
-            writer.write(
-                http.send(h11.Response(status_code=status, headers=[*headers.items(), ("Connection", "close")])) or b""
-            )
+            writer.write(http.send(h11.Response(status_code=status, headers=list(headers.items()))) or b"")
+            await writer.drain()
             for low in range(0, len(body), _PIECE):
                 writer.write(body[low : low + _PIECE])
                 await writer.drain()
 
     async def _respond(self, request: h11.Request) -> Response:
-        path, _, query = request.target.decode().partition("?")
-        if request.method != b"GET":
-            return 405, TEXT, b"" if request.method == b"HEAD" else b"only GET is served\n"
+        path, _, query = _ORIGIN.sub("", request.target.decode()).partition("?")
+        path = unquote(path) or "/"
+        if request.method not in (b"GET", b"HEAD"):
+            return 405, TEXT, b"only GET and HEAD are served\n"
         if path not in self._routes:
             return 404, TEXT, b"not found\n"
         if path in self._quick:

@@ -1,4 +1,4 @@
-"""The HTTP server. It answers GET on a few exact paths, and changes nothing."""
+"""The HTTP server. It answers GET and HEAD on a few exact paths, and changes nothing."""
 
 import socket
 import threading
@@ -74,6 +74,15 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def _bound(host: str, port: int) -> socket.socket:
+    """`::` stands for every address that the machine has, of IPv6 and of IPv4."""
+    if host != "::":
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    if socket.has_dualstack_ipv6():
+        return socket.create_server((host, port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("0.0.0.0", port))
+
+
 @contextmanager
 def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
     """Serve until the block ends, and note a point of history `every` so many seconds. Yields the port."""
@@ -86,7 +95,7 @@ def serve(address: str, board: Board, every: float = 5.0) -> Iterator[int]:
                 history.add(time.time(), _statuses(board))
 
     try:
-        listening = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listening = _bound(host, port)
     except OSError as error:
         raise SetupError(f"cannot serve on {address}: {error.strerror}; choose another with --metrics") from None
     with listening, listen(listening, _routes(board, history), quick=("/healthz", "/readyz")):

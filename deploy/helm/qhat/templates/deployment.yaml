@@ -32,7 +32,7 @@ spec:
       containers:
         - name: qhat
           image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          args: [run, --config, /etc/qhat/settings/qhat.toml, --metrics, "0.0.0.0:9464", --state-dir, /var/lib/qhat]
+          args: [run, --config, /etc/qhat/settings/qhat.toml, --metrics, "[::]:9464", --state-dir, /var/lib/qhat]
           env: {{ toJson .Values.env }}
           ports:
             - {name: metrics, containerPort: 9464}

@@ -53,13 +53,21 @@ def _signed(broker: str) -> str:
     """A token for MSK, from the credentials that AWS's library finds. It is good for 15 minutes."""
     try:
         from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+        from botocore.credentials import CredentialProvider
+        from botocore.session import Session
     except ImportError:
         raise SetupError(needs_extra("aws-msk-iam", "msk")) from None
     named = re.search(r"\.([a-z0-9-]+)\.amazonaws\.com", broker)
     if not (region := named[1] if named else os.environ.get("AWS_REGION")):
         raise SetupError("the broker's name does not show its region; set AWS_REGION")
     try:
-        return str(MSKAuthTokenProvider.generate_auth_token(region)[0])
+        session = Session()
+        # By default each session of a role gets a new name, and Kafka drops a connection whose principal changes.
+        profile = session.full_config["profiles"].setdefault(session.profile or "default", {})
+        profile.setdefault("role_session_name", "qhat")
+        provider = CredentialProvider()
+        provider.load = session.get_credentials
+        return str(MSKAuthTokenProvider.generate_auth_token_from_credentials_provider(region, provider)[0])
     except Exception as error:  # of many kinds, whose words can hold a secret
         raise BrokerError(f"AWS's library found no usable credentials ({type(error).__name__})") from None
 
