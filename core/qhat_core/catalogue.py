@@ -4,6 +4,7 @@ from typing import Any, Final
 
 from qhat_core import plugins
 from qhat_core.calibrators.base import Calibrator
+from qhat_core.effects import AnswerFields
 from qhat_core.observers.base import Observer
 from qhat_core.scores.base import Score
 
@@ -13,6 +14,7 @@ OBSERVERS: Final[dict[str, type[Observer]]] = plugins.find("qhat_core.observers"
 OUTPUT_FIELDS: Final = frozenset([field for score in SCORES.values() for field in score.needs])
 NAME_FIELDS: Final = frozenset(("id", "model", "model_version", "horizon", "group"))
 EVENT_FIELDS: Final = OUTPUT_FIELDS | NAME_FIELDS | {"label"}  # all that the engine reads
+ANSWER_FIELDS: Final = frozenset([*AnswerFields.__annotations__, *[score.region_name for score in SCORES.values()]])
 CONTEXT: Final = "context "  # before the name of a context field that a mapping has found
 
 

@@ -1,8 +1,9 @@
 """Names and numbers, from whatever type a producer gave them."""
 
+import base64
 import math
 import numbers
-import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Final
 from uuid import UUID
@@ -34,13 +35,53 @@ def _native(value: Any) -> Any:
     return str(value) if isinstance(value, UUID) else value
 
 
+def is_absent(value: Any) -> bool:
+    """None, or one of the values that pandas has for it."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _is_surely_a_name(text: str) -> bool:
+    return type(text) is str and 0 < len(text) <= _SURELY_SHORT and text.isascii()
+
+
+def _size(text: str, what: str, reason: Reason) -> int:
+    """In bytes of UTF-8."""
+    try:
+        return len(text.encode())
+    except UnicodeEncodeError:
+        raise Rejected(reason, f"{what} is not UTF-8 text: {show(text)}") from None
+
+
+def decoding_advice(value: Any) -> str:
+    """For text that stands where numbers belong: the functions of a path that would read it, if any would."""
+    if not isinstance(value, str):
+        return ""
+    if _is_numeric_json(value.encode(errors="replace")):
+        return "; to read it from that text, map it as from_json(PATH)"
+    ways = []
+    with suppress(ValueError):
+        data = base64.b64decode(value, validate=True)
+        if is_text := _is_numeric_json(data):
+            ways.append(f"if that is {show(data.decode())} in Base64, map it as from_json(from_base64(PATH))")
+        if value.endswith("=") and len(data) <= (2 if is_text else 22):  # two bytes are often digits by chance
+            ways.append("if that is a decimal of Kafka Connect, map it as decimal(PATH, `SCALE`)")
+    return "".join([f"; {way}" for way in ways])
+
+
+def _is_numeric_json(data: bytes) -> bool:
+    try:
+        return type(msgspec.json.decode(data)) in (int, float, list, dict)
+    except (ValueError, RecursionError):
+        return False
+
+
 def name(value: Any, what: str, reason: Reason) -> str:
     """The one spelling of an id or name, so that producers in different languages agree.
 
     >>> [name(value, "id", Reason.BAD_ID) for value in (7, 7.0, "7", True)]
     ['7', '7', '7', 'true']
     """
-    if isinstance(value, str) and type(value) is str and 0 < len(value) <= _SURELY_SHORT:
+    if isinstance(value, str) and _is_surely_a_name(value):
         return value
     if isinstance(value, int) and type(value) is int and abs(value) < _MOST:
         return str(value)
@@ -58,14 +99,16 @@ def name(value: Any, what: str, reason: Reason) -> str:
         raise Rejected(reason, f"{what} must be text or a number, not {show(value)}")
     if not text:
         raise Rejected(reason, f"{what} is empty")
-    if len(text.encode()) > limits.NAME_BYTES:
+    if _size(text, what, reason) > limits.NAME_BYTES:
         raise Rejected(reason, f"{what} is longer than the limit of {limits.NAME_BYTES} bytes")
     return text
 
 
 def optional(event: dict[str, Any], field: str) -> str | None:
     value = event.get(field)
-    return None if value is None else name(value, field, Reason.BAD_FIELD)
+    if value is None or (not isinstance(value, str) and is_absent(value)):
+        return None
+    return name(value, field, Reason.BAD_FIELD)
 
 
 def identifier(value: object) -> str:
@@ -77,9 +120,7 @@ def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
     if type(value) is not float:
         value = _native(value)
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            coded = isinstance(value, str) and re.fullmatch("[A-Za-z0-9+/]{2,30}={1,2}", value)
-            advice = "; if that is a decimal in Base64, map it as decimal(PATH, `SCALE`)" if coded else ""
-            raise Rejected(reason, f"{what} must be a number, not {show(value)}{advice}")
+            raise Rejected(reason, f"{what} must be a number, not {show(value)}{decoding_advice(value)}")
         value = math.inf if isinstance(value, int) and value.bit_length() > 1000 else float(value)
     real: float = value
     if not abs(real) <= limits.MAGNITUDE:
@@ -89,7 +130,7 @@ def number(value: Any, what: str, reason: Reason = Reason.BAD_OUTPUT) -> float:
 
 def check_label(value: Any) -> Any:
     """A label as plain data that can be stored. Whether it suits a model is for that model's score to say."""
-    if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
+    if isinstance(value, str) and _is_surely_a_name(value):
         return value
     if type(value) is int and abs(value) < _MOST:
         return value
@@ -112,6 +153,8 @@ def check_label(value: Any) -> Any:
 
 def _scalar(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else _native(value)
+    if isinstance(value, str):
+        _size(value, "label", Reason.BAD_LABEL)
     if isinstance(value, str) or (isinstance(value, int) and abs(value) < _MOST):
         return value
     if isinstance(value, numbers.Real):

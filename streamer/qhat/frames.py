@@ -1,11 +1,11 @@
-"""`qhat replay` for a data frame of pandas or polars."""
+"""`qhat replay` for a data frame of pandas or polars, or a table of pyarrow."""
 
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from qhat.files import pairing
+from qhat.files import pairing, parquet
 from qhat.files.arrival import Row, as_forecasts, in_order
 from qhat.files.calibration import calibrate
 from qhat.files.fitting import Fitting
@@ -23,6 +23,7 @@ from qhat_core.identity import identify
 from qhat_core.records import flat_region
 
 log = logging.getLogger("qhat")
+_OWN_COLUMNS = ("row", "interval_low", "interval_high", "answer", "covered")  # besides the fields of an answer
 
 
 class Replay:
@@ -45,13 +46,37 @@ class Replay:
         return framed(self._recorder.page("replay").decode(), 900)
 
 
+def _is_arrow(frame: Any) -> bool:
+    return hasattr(frame, "column_names")
+
+
+def _headings(frame: Any) -> list[Any]:
+    return list(frame.column_names if _is_arrow(frame) else frame.columns)
+
+
+def _column(frame: Any, heading: Any) -> list[Any]:
+    """NaN is a missing value."""
+    cells = parquet.cells(frame[heading]) if _is_arrow(frame) else plain(frame[heading].to_list())
+    return [None if each != each else each for each in cells]
+
+
+def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
+    """A frame of the same kind. Only pandas can hold both numbers and text in one column."""
+    if type(frame).__module__.startswith("polars"):
+        return type(frame)(columns, strict=False)
+    if not _is_arrow(frame):
+        return type(frame)(columns)
+    for key, cells in columns.items():
+        if any(isinstance(each, str) for each in cells):
+            columns[key] = [None if each is None else str(each) for each in cells]
+    return type(frame).from_pydict(columns)
+
+
 def _rows(frame: Any, settings: loading.Settings) -> Iterator[Row]:
     """Where each stands is its position."""
-    columns = ([None if each != each else each for each in plain(frame[name].to_list())] for name in frame.columns)
-    table, fitting = (
-        Table(list(map(str, frame.columns)), enumerate(zip(*columns, strict=True))),
-        Fitting(settings, False),
-    )
+    columns = (_column(frame, heading) for heading in _headings(frame))
+    table = Table(list(map(str, _headings(frame))), enumerate(zip(*columns, strict=True)))
+    fitting = Fitting(settings, False)
     for number, pairs in pairing.pairs(table, fitting, pairing.FRAME, (True, True)):
         if isinstance(pairs, SetupError):
             raise SetupError(f"row {number}: {pairs}")
@@ -87,11 +112,13 @@ def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None,
     for model, own in (models or {}).items():
         loading.refuse_unknown(own, loading.known(*loading.PER_MODEL), f"the settings of model {model!r}")
     require(
-        hasattr(frame, "shape") and hasattr(frame, "columns") and len(set(frame.columns)) == len(frame.columns),
+        hasattr(frame, "shape") and hasattr(frame, "columns") and len(set(_headings(frame))) == len(frame.columns),
         "replay() takes a data frame that is not lazy, and whose headings all differ",
     )
     require(isinstance(settings.get("calibration", ""), str), "calibration must be the path of a file")
     given, answers = loading.Settings(settings, models or {}), _Answers()
+    for field in given.get(options.MappingOptions).keep_fields:
+        require(field not in _OWN_COLUMNS, f"keep_fields cannot pass through {field}, which is qhat's own; rename it")
     calibrate(pipeline := Pipeline(replace(given.engine(), finite=True)), given)
     recorder, rows = Recorder(pipeline), as_forecasts(_rows(frame, given), pipeline.engine.config)
     for effects in pipeline.pump(in_order(rows, None, given), Recorder.BATCH):
@@ -105,6 +132,5 @@ def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None,
     columns = {
         key: [row.get(key) for row in answers.rows] for key in dict.fromkeys(k for row in answers.rows for k in row)
     }
-    lenient = {"strict": False} if type(frame).__module__.startswith("polars") else {}
     reports = {name: shown(report) for name, report in pipeline.reports().items()}
-    return Replay(type(frame)(columns, **lenient), reports, answers.errors, recorder)
+    return Replay(_like(frame, columns), reports, answers.errors, recorder)

@@ -8,36 +8,60 @@ import copy
 import math
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qhat_core.calibrators.window import Level
 from qhat_core.config import ModelConfig, require
+from qhat_core.errors import show
 
 
-def _prepared(x: ArrayLike, y: ArrayLike, new: ArrayLike, alpha: float) -> tuple[Any, Any, Any, int]:
-    """With how many of the training scores must be at least a candidate's. 0 or less means that any will do."""
-    rows, labels, asked = np.asarray(x), np.asarray(y), np.asarray(new)
-    require(
-        rows.ndim == 2 and labels.shape == rows.shape[:1] != (0,), "x must be a table, and y have a label for each row"
+def _stacked(x: Any, new: Any) -> Any:
+    """The rows of `x` and then those of `new`. Two data frames are matched by their headings, and give a frame."""
+    first, second = (nw.from_native(each, eager_only=True, pass_through=True) for each in (x, new))
+    if not (isinstance(first, nw.DataFrame) and isinstance(second, nw.DataFrame)):
+        rows, asked = np.asarray(x), np.asarray(new)
+        require(asked.ndim == 2 and asked.shape[1] == rows.shape[1], "new must be a table with the columns of x")
+        return np.vstack([rows, asked])
+    odd = set(first.columns) ^ set(second.columns)
+    require(not odd, f"new must have the columns of x, but only one of them has {show(sorted(map(str, odd)))}")
+    second = (
+        nw.from_arrow(second, backend=first.implementation) if second.implementation != first.implementation else second
     )
-    require(asked.ndim == 2 and asked.shape[1] == rows.shape[1], "new must be a table with the columns of x")
-    return rows, labels, asked, len(rows) + 1 - Level(ModelConfig(alpha).alpha).rank(len(rows))
+    mixed = [name for name, kind in first.schema.items() if kind.is_numeric() and kind != second.schema[name]]
+    both = [each.with_columns(each[name].cast(nw.Float64) for name in mixed) for each in (first, second)]
+    return nw.concat([each[:, [each.columns.index(name) for name in first.columns]] for each in both])
+
+
+def _taken(table: Any, rows: Any) -> Any:
+    """Some rows of what `_stacked` gave, in the user's own kind of table."""
+    return table[rows].to_native() if isinstance(table, nw.DataFrame) else table[rows]
+
+
+def _prepared(x: Any, y: ArrayLike, new: Any, alpha: float) -> tuple[Any, Any, int]:
+    """All rows, the labels, and how many training scores must be at least a candidate's. 0 or less means none."""
+    labels, shape = np.asarray(y), np.shape(x)
+    require(len(shape) == 2 and labels.shape == shape[:1] != (0,), "x must be a table, and y have a label for each row")
+    return _stacked(x, new), labels, len(labels) + 1 - Level(ModelConfig(alpha).alpha).rank(len(labels))
 
 
 def predict_sets(classifier: Any, x: ArrayLike, y: ArrayLike, new: ArrayLike, alpha: float = 0.1) -> list[list[Any]]:
     """For each row of `new`. A copy of the scikit-learn classifier is fitted for each row and each class of `y`."""
-    rows, labels, asked, needed = _prepared(x, y, new, alpha)
+    table, labels, needed = _prepared(x, y, new, alpha)
     random = np.random.default_rng(0)
 
-    def fits(row: Any, candidate: Any) -> bool:
-        features, truths = np.vstack([rows, row]), np.append(labels, candidate)
+    def fits(row: int, candidate: Any) -> bool:
+        rows = np.append(np.arange(len(labels)), row)
+        truths = np.append(labels, candidate)
         order = random.permutation(len(truths))  # so that the candidate's place means nothing to the fit
-        model = copy.deepcopy(classifier).fit(features[order], truths[order])
-        probs = model.predict_proba(features)[np.arange(len(truths)), np.searchsorted(model.classes_, truths)]
+        model = copy.deepcopy(classifier).fit(_taken(table, rows[order]), truths[order])
+        probs = model.predict_proba(_taken(table, rows))[
+            np.arange(len(truths)), np.searchsorted(model.classes_, truths)
+        ]
         return bool((probs[:-1] <= probs[-1]).sum() >= needed)
 
-    return [[each for each in np.unique(labels).tolist() if fits(row, each)] for row in asked]
+    return [[each for each in np.unique(labels).tolist() if fits(row, each)] for row in range(len(labels), len(table))]
 
 
 def ridge_intervals(x: ArrayLike, y: ArrayLike, new: ArrayLike, alpha: float = 0.1, penalty: float = 1.0) -> Any:
@@ -45,7 +69,8 @@ def ridge_intervals(x: ArrayLike, y: ArrayLike, new: ArrayLike, alpha: float = 0
 
     Every residual is linear in the candidate label, so the ranks change only where two of them are equal in size.
     """
-    rows, labels, asked, needed = _prepared(x, y, new, alpha)
+    table, labels, needed = _prepared(x, y, new, alpha)
+    rows, asked = np.split(np.asarray(table, float), [len(labels)])
     require(penalty > 0, "penalty must be more than 0")
     require(all(np.isfinite(each).all() for each in (rows, labels, asked)), "x, y and new must be finite numbers")
     found = np.tile([-math.inf, math.inf], (len(asked), 1))

@@ -18,7 +18,7 @@ from qhat_core.commands import ACTIONS
 from qhat_core.config import EngineConfig, JoinConfig, ModelConfig, require
 from qhat_core.effects import AlarmChange, Answer, Change, Effects, Reject, Result
 from qhat_core.errors import Rejected, SetupError
-from qhat_core.events import Command, Labelling, Prediction
+from qhat_core.events import Command, Labelling, Prediction, Unreadable
 from qhat_core.identity import Identity
 from qhat_core.join.rows import restored_row
 from qhat_core.join.table import pack
@@ -90,15 +90,30 @@ class Monitor:
 
     def predict_one(self, id: object, **fields: Any) -> Answer:
         """Answer one prediction, given as the fields of an event. Raises `Rejected`."""
+        at = None
         if not EVENT_FIELDS.issuperset(fields):
             arrays.check_fields(tuple(fields), self._context)
+            at = self._time_in(fields)
         fields["id"] = id
-        effects = self._pipeline.run([Prediction(self._clock(), None, 0, fields)])
+        effects = self._pipeline.run([Prediction(self._now(), None, 0, fields, at)])
         if (effects.notices or effects.records) and (errors := self._errors(effects)):
             raise errors[0]
         return effects.answers[0]
 
-    def learn_one(self, id: object, label: Any, model: str | None = None, horizon: object = None) -> None:
+    def _now(self) -> float:
+        """If the clock is set back, a correction must still count as later than its label."""
+        return max(self._clock(), self._pipeline.engine.now)
+
+    def _time_in(self, fields: dict[str, Any]) -> float | None:
+        try:
+            return arrays.time_in(fields, self._context)
+        except Rejected as error:
+            self._pipeline.run([Unreadable(None, None, error)])  # to be counted
+            raise
+
+    def learn_one(
+        self, id: object, label: Any, model: str | None = None, horizon: object = None, time: object = None
+    ) -> None:
         """Take the truth for an id, before or after its prediction. Raises `Rejected`."""
         fields = {
             "id": id,
@@ -106,7 +121,8 @@ class Monitor:
         }
         if model or horizon is not None:
             fields |= {"model": model, "horizon": horizon}
-        effects = self._pipeline.run([Labelling(self._clock(), None, 0, fields)])
+        at = None if time is None else self._time_in({"time": time})
+        effects = self._pipeline.run([Labelling(self._now(), None, 0, fields, at)])
         if (effects.notices or effects.records) and (errors := self._errors(effects)):
             raise errors[0]
 
@@ -114,13 +130,16 @@ class Monitor:
         """`predict_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
         return self._many(arrays.Rows({"id": ids, **columns}, model, self._context), labels=False)
 
-    def learn_many(self, ids: ArrayLike, labels: ArrayLike, model: str | None = None) -> None:
+    def learn_many(
+        self, ids: ArrayLike, labels: ArrayLike, model: str | None = None, time: ArrayLike | None = None
+    ) -> None:
         """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
-        self._many(arrays.Rows({"id": ids, "label": labels}, model or None), labels=True)
+        columns = {"id": ids, "label": labels} | ({} if time is None else {"time": time})
+        self._many(arrays.Rows(columns, model or None), labels=True)
 
     def _many(self, rows: arrays.Rows, labels: bool) -> list[Answer]:
         answers, errors = list[Answer](), dict[int, Rejected]()
-        for effects in self._pipeline.pump(rows.events(self._clock(), labels), _BATCH):
+        for effects in self._pipeline.pump(rows.events(self._now(), labels), _BATCH):
             answers += effects.answers
             errors |= self._errors(effects)
         if errors:

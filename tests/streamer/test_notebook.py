@@ -6,11 +6,14 @@ import math
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
-from river import datasets, evaluate, linear_model, metrics, naive_bayes, preprocessing
+from river import checks, datasets, evaluate, linear_model, metrics, naive_bayes, preprocessing
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 import qhat
 from qhat import Monitor, full
@@ -143,3 +146,70 @@ def test_the_closed_form_has_the_ends_that_refitting_gives(far):
     ((low, high),) = full.ridge_intervals(x, y, new, alpha=0.2, penalty=3)
     assert [kept(each) for each in (low - 1e-6, low + 1e-6, high - 1e-6, high + 1e-6)] == [False, True, True, False]
     assert full.ridge_intervals(x[:3], y[:3], new).tolist() == [[-math.inf, math.inf]]
+
+
+@pytest.mark.parametrize("wrapper", [ConformalClassifier, ConformalRegressor])
+def test_a_wrapper_passes_the_checks_of_river_and_its_clone_is_untrained(wrapper):
+    inner = naive_bayes.GaussianNB() if wrapper is ConformalClassifier else linear_model.LinearRegression()
+    model = wrapper(inner.clone(), alpha=0.2)
+    model.learn_one({"x": 1.0}, 1)
+    clone = model.clone()
+    assert (clone.model.predict_one({"x": 1.0}), clone.settings) == (inner.predict_one({"x": 1.0}), {"alpha": 0.2})
+    checks.check_estimator(wrapper(**next(wrapper._unit_test_params())))
+
+
+@pytest.mark.parametrize(
+    ("rows", "delay"),
+    [(datasets.TrumpApproval(), 0), (datasets.synth.Friedman(seed=0).take(1000), 15)],
+    ids=["now", "late"],
+)
+def test_as_the_last_step_of_a_pipeline_each_event_has_one_answer_and_its_own_label(rows, delay):
+    records, rows = [], list(rows)
+    wrapper = ConformalRegressor(linear_model.LinearRegression(), outcomes=records.append)
+    pipeline, predicted = preprocessing.StandardScaler() | wrapper, []
+    for x, y in rows[:200]:
+        pipeline.learn_one(x, y)
+    records.clear()
+    for step, (x, _) in enumerate(rows[200:]):
+        predicted.append(pipeline.predict_one(x))
+        if step >= delay:
+            pipeline.learn_one(*rows[200 + step - delay])
+    assert wrapper.monitor.report().totals.predictions == len(rows)
+    pairs = set(zip(predicted, (y for _, y in rows[200:]), strict=True))
+    assert sum((each["prediction"], each["label"]) in pairs for each in records) == len(predicted) - delay
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+def test_full_conformal_matches_the_columns_of_frames_by_name(kind):
+    random = np.random.default_rng(0)
+    x = {"size": random.normal(size=40), "age": random.integers(0, 90, 40)}
+    y = 5 * x["size"] + random.normal(size=40)
+    new = {"age": [30.5, 60.0], "size": [1.0, -1.0]}
+    expected = full.ridge_intervals(np.column_stack([x["size"], x["age"]]), y, [[1.0, 30.5], [-1.0, 60.0]])
+    assert full.ridge_intervals(kind(x), y, kind(new)) == pytest.approx(expected)
+    by_name = make_pipeline(make_column_transformer(("passthrough", ["size"])), GaussianNB())
+    assert full.predict_sets(by_name, kind(x), y > 0, kind(new)) == [[True], [False]]
+    with pytest.raises(qhat.SetupError, match="only one of them has"):
+        full.ridge_intervals(kind(x), y, kind({"size": [1.0], "weight": [2.0]}))
+
+
+def test_the_missing_values_of_pandas_are_no_names():
+    frame = pd.DataFrame({"id": pd.array(["a", None, None]), "prediction": 0.0, "label": 1.0}).convert_dtypes()
+    frame["group"] = pd.array([None, "x", "x"], "string")
+    result = qhat.replay(frame)
+    assert (list(result.answers["id"]), list(result.errors)) == (["a"], [1, 2])
+    assert result.reports["default"].totals.groups == {}
+    monitor = Monitor()
+    monitor.predict_one("one", prediction=0, group=pd.NA)
+    monitor.predict_many([1, 2, 3], prediction=frame["prediction"], group=frame["group"])
+    monitor.predict_many([4, 5], prediction=[0, 0], group=pd.Series(["x", None], dtype="str"))
+    monitor.learn_many(["one", 1, 2, 3, 4, 5], [0] * 6)
+    assert {key: each.labels for key, each in monitor.report().totals.groups.items()} == {"x": 3}
+
+
+def test_a_table_of_pyarrow_is_a_frame():
+    columns = {"p_a": [0.2, 0.9] * 20, "p_b": [0.8, 0.1] * 20, "label": ["b", "a"] * 20}
+    answers = qhat.replay(pa.table(columns)).answers
+    assert answers.to_pydict() == qhat.replay(pl.DataFrame(columns)).answers.to_dict(as_series=False)
+    probs = pa.table({"b": [0.8], "a": [0.2]})
+    assert Monitor().predict_many(pa.array([7]), probs=probs)[0].set == ["b", "a"]

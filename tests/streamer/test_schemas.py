@@ -105,6 +105,27 @@ def test_a_response_of_seldon_core_2(raw):
     assert Pipe(preset="oip").send("p", data + field(3, b"r4"))[0]["id"] == "r4"
 
 
+INFERENCE = """syntax = "proto3"; package inference;
+message ModelInferResponse {
+  message InferOutputTensor { string name = 1; string datatype = 2; repeated int64 shape = 3; Contents contents = 5; }
+  string model_name = 1; string model_version = 2; string id = 3;
+  repeated InferOutputTensor outputs = 5; repeated bytes raw_output_contents = 6;
+}
+message Contents { repeated float fp32_contents = 6; }"""
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_a_response_of_seldon_core_2_through_a_registry(registry, raw):
+    registry.schemas.append({"id": 2, "subject": "r", "version": 1, "schemaType": "PROTOBUF", "schema": INFERENCE})
+    numbers = np.array([0.25, 0.75], "<f4").tobytes()
+    tensor = field(1, b"predict_proba") + field(2, b"FP32") + field(3, b"\1\2")
+    tensor += b"" if raw else field(5, field(6, numbers))
+    data = b"\0\0\0\0\2\0" + field(1, b"iris_3") + field(5, tensor) + field(6, numbers) * raw
+    pipe = Pipe(preset="seldon", predictions=(topic := "seldon.shop.model.iris.outputs"), registry_url=registry.url)
+    (answer,) = pipe.send(topic, data, {"x-request-id": "r1"})
+    assert [answer.get(key) for key in ("id", "model", "model_version", "set")] == ["r1", "iris", "3", ["1", "0"]]
+
+
 DECIMAL = {"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
 SCHEMA = {"type": "struct", "fields": [{"field": "id", "type": "int32"}, {"field": "total", **DECIMAL}]}
 

@@ -13,7 +13,7 @@ from mypy_extensions import i64, mypyc_attr
 from qhat_core import limits
 from qhat_core.classes import Classes
 from qhat_core.errors import Reason, Rejected, show
-from qhat_core.values import as_array, name, number
+from qhat_core.values import as_array, decoding_advice, name, number
 
 ROUND_OFF: Final = 1e-4  # how far a single probability may lie outside 0..1
 LEFT_OUT: Final = 0.001  # how far above every real score is that of a label which no set can hold
@@ -42,10 +42,19 @@ def split(given: Any, field: str) -> tuple[Names, vec[float]]:
         raise Rejected(Reason.TOO_MANY_CLASSES, f"{field} has more than the limit of {limits.CLASSES:,} classes")
     if not len(values):
         raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
+    if field == "logits":
+        values = _unmasked(values)
     for value in values:
         if not abs(value) <= limits.MAGNITUDE:
             number(value, f"each of {field}")  # which says what is wrong
     return names, values
+
+
+def _unmasked(logits: vec[float]) -> vec[float]:
+    """Masking rules a class out with minus infinity. The least finite logit gives it the same probability, 0."""
+    if all(logit < -limits.MAGNITUDE for logit in logits):
+        raise Rejected(Reason.BAD_OUTPUT, "logits rule out every class, as none is a finite number")
+    return vec[float]([-limits.MAGNITUDE if logit < -limits.MAGNITUDE else logit for logit in logits])
 
 
 def _numbers(given: Any, field: str) -> tuple[Names, vec[float]]:
@@ -65,8 +74,14 @@ def _numbers(given: Any, field: str) -> tuple[Names, vec[float]]:
     elif hasattr(given, "index") and hasattr(given, "tolist"):  # a row of a data frame
         names, listed = class_names(given.index), given.tolist()
     else:
-        raise Rejected(Reason.BAD_OUTPUT, f"{field} must be a list or a map of numbers, not {show(given)}")
-    return names, vec[float]([each if isinstance(each, float) else number(each, f"each of {field}") for each in listed])
+        words = f"{field} must be a list or a map of numbers, not {show(given)}{decoding_advice(given)}"
+        raise Rejected(Reason.BAD_OUTPUT, words)
+    return names, vec[float]([each if isinstance(each, float) else _element(each, field) for each in listed])
+
+
+def _element(value: Any, field: str) -> float:
+    """Whether a float may be infinite is for the caller to say."""
+    return float(value) if isinstance(value, np.floating) else number(value, f"each of {field}")
 
 
 def class_names(headings: Iterable[Any]) -> Names:

@@ -17,6 +17,7 @@ from qhat.cli.replay import read_events
 from qhat.cli.summary import cell, new_table, plain
 from qhat.files import Source
 from qhat.files.calibration import calibrate
+from qhat.files.overlap import refuse_parts_as_labels
 from qhat.pipeline import BATCH, Pipeline
 from qhat.reading.decode import encode
 from qhat.settings.loading import Settings
@@ -158,6 +159,7 @@ def _backtest(settings: Settings, paths: list[str]) -> list[_Trial]:
 
 
 def main(settings: Settings, file: str, label_file: str | None) -> int:
+    refuse_parts_as_labels("compare", file, label_file, settings)
     try:
         trials = _backtest(settings, [path for path in (file, label_file) if path])
     except DiskError as error:

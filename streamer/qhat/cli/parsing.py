@@ -4,6 +4,7 @@ import argparse
 import difflib
 import gc
 import importlib
+import io
 import logging
 import os
 import signal
@@ -31,7 +32,7 @@ _KAFKA = (options.BrokerOptions, options.TopicOptions)
 _CONTROL = (options.ControlOptions, options.BrokerOptions)
 _TARGET = ("output", "model")
 _FILES = (
-    ("file", "an event log (JSON Lines) or a table (CSV, TSV, Parquet); - is standard input"),
+    ("file", "an event log (JSON Lines) or a table (CSV, TSV, Parquet), or a folder of its parts; - is standard input"),
     ("label_file?", "the labels, if they are in a file of their own"),
 )
 # The help has these first, then the command's own settings, and then the rest under these titles.
@@ -77,6 +78,7 @@ COMMANDS = {
         "show the models that running processes serve",
         (),
         (("addresses*", "of their --metrics (default: 127.0.0.1:9464)"),),
+        ("metrics",),
     ),
     "recalibrate": Command(
         "qhat.cli.control",
@@ -206,6 +208,9 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("qhat").setLevel(logging.INFO)
     try:

@@ -15,6 +15,8 @@ from qhat.files import Source
 from qhat.files.arrival import in_order
 from qhat.files.calibration import calibrate
 from qhat.files.outcomes import ENDINGS, OutcomeFile
+from qhat.files.overlap import refuse_parts_as_labels
+from qhat.files.parts import parts_of
 from qhat.pipeline import BATCH, Pipeline
 from qhat.reading.decode import encode
 from qhat.settings.loading import Settings
@@ -32,8 +34,8 @@ log = logging.getLogger("qhat")
 
 
 def _refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
-    for path in inputs:
-        if out and path and os.path.isfile(out) and os.path.isfile(path) and os.path.samefile(out, path):
+    for path in (part for each in inputs if each for part in parts_of(each)):
+        if out and os.path.isfile(out) and os.path.isfile(path) and os.path.samefile(out, path):
             raise SetupError(f"writing to {out} would overwrite the input")
 
 
@@ -70,6 +72,7 @@ def _replay(settings: Settings, file: str, label_file: str | None) -> None:
         outcomes = None  # these are the settings of a deployment, so it is a topic
     for written in (options.out, options.report, outcomes):
         _refuse_to_overwrite(written, file, label_file, *(each.calibration for each in calibrations))
+    refuse_parts_as_labels("replay", file, label_file, settings)
     with ExitStack() as stack:
         sources = [stack.enter_context(Source(path, settings)) for path in (file, label_file) if path]
         waiting = SpillingTable(stack.enter_context(File(settings.get(StoreOptions).state_dir)))

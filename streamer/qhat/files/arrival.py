@@ -1,5 +1,6 @@
 """Putting the predictions and labels of files into their order of arrival, in constant memory."""
 
+import logging
 import sqlite3
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.state.parts import decode, encode
 from qhat_core.values import identifier
 
+log = logging.getLogger("qhat")
 Row = tuple[str, Pair | Rejected]  # where it stands, and what it holds or what is wrong with it
 _PEEK = 100_000  # bad rows to pass, in search of one that shows whether there are times
 
@@ -40,8 +42,39 @@ def in_order(rows: Iterable[Row], labels: Iterable[Row] | None, settings: Settin
     if settings.engine().has_default_label:
         raise SetupError("default_label needs the times of predictions and labels, to know when the deadline passes")
     if labels is None:
-        return _delayed(_alone(chain(head, rows)), delay)
-    return _delayed(_joined(chain(head, rows), chain(more_head, more)), delay)
+        return _delayed(_alone(chain(head, rows)), delay, _PredictionTimes(date_order))
+    return _delayed(_joined(chain(head, rows), chain(more_head, more)), delay, _PredictionTimes(date_order))
+
+
+class _PredictionTimes:
+    """The times of predictions whose labels have none. They set no order, so a row can do without."""
+
+    def __init__(self, date_order: str | None) -> None:
+        self._date_order = date_order
+        self._warned = False
+        self.first = 0.0
+        self.last = 0.0
+
+    def of(self, pair: Pair, where: str) -> float | None:
+        if pair.predicted_at is None or pair.predicted_at == "":
+            return None
+        try:
+            time = seconds(pair.predicted_at, self._date_order)
+        except AmbiguousDate as doubt:
+            raise SetupError(f"{where}: {doubt}") from None
+        except Rejected as error:
+            if not self._warned:
+                log.warning("%s: %s; such rows take the time of those before them", where, error)
+            self._warned = True
+            return None
+        self.first = min(self.first or time, time)
+        self.last = max(self.last, time)
+        return time
+
+
+def _refuse_serial_days(first: float | None, last: float) -> None:
+    if first and 30_000 < first <= last < 60_000:
+        raise SetupError(f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates")
 
 
 def _alone(rows: Iterable[Row]) -> Iterator[tuple[str, Pair | Rejected, str | None]]:
@@ -58,7 +91,9 @@ def _through_first_pair(rows: Iterator[Row]) -> list[Row]:
     return head
 
 
-def _delayed(rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int) -> Iterator[Event]:
+def _delayed(
+    rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int, times: _PredictionTimes
+) -> Iterator[Event]:
     """Each row comes with where its label stands, if that is in another file."""
     held: deque[tuple[int, Event]] = deque()
     predictions = 0
@@ -68,7 +103,8 @@ def _delayed(rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int
         elif pair.prediction is None:
             yield Labelling(0.0, where, None, pair.label or {})
         else:
-            yield (prediction := Prediction(0.0, where, pair.kept, pair.prediction))
+            at = times.of(pair, where)
+            yield (prediction := Prediction(at or 0.0, where, pair.kept, pair.prediction, at))
             predictions += 1
             if pair.label is not None:
                 held.append(
@@ -77,6 +113,7 @@ def _delayed(rows: Iterable[tuple[str, Pair | Rejected, str | None]], delay: int
             while held and held[0][0] <= predictions:
                 yield held.popleft()[1]
     yield from (label for _, label in held)
+    _refuse_serial_days(times.first, times.last)
 
 
 def _pack(event: Fields, kept: Fields | None = None) -> bytes:
@@ -143,8 +180,7 @@ def _by_time(rows: Iterable[Row], date_order: str | None) -> Iterator[Event]:
                 yield Unreadable(where, None, error)
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", waiting)
         first, last = database.execute("SELECT min(time), max(time) FROM events").fetchone()
-        if first and 30_000 < first <= last < 60_000:
-            raise SetupError(f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates")
+        _refuse_serial_days(first, last)
         for time, is_label, where, packed in database.execute("SELECT * FROM events ORDER BY time, is_label, rowid"):
             fields, kept = decode(packed)
             yield Labelling(time, where, kept, fields) if is_label else Prediction(time, where, kept, fields)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from qhat.reading.mapping import Mapper
 from qhat.reading.paths import names_in
@@ -17,6 +18,7 @@ class Fitting:
     def __init__(self, settings: Settings, optional: bool) -> None:
         self.options, self.optional = settings.get(MappingOptions), optional
         self.models, self.decimal = settings.engine(), settings.get(FileOptions).decimal
+        self.first: dict[str, Any] = {}  # the first value of each column that must not vary
 
     def add(self, predictions: Mapping[str, str], labels: Mapping[str, str]) -> None:
         """More paths, for the fields that have none."""

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qhat.files.columns import missing
+from qhat.files.fitting import Fitting
 from qhat.files.numbers import Numbers
 from qhat.files.table import Table
 from qhat.reading.paths import names_in
-from qhat.reading.times import seconds
-from qhat.settings.options import MappingOptions
+from qhat.reading.steps import usual_step
+from qhat.reading.times import AmbiguousDate, seconds
 from qhat_core.classes import Classes
 from qhat_core.errors import Rejected, SetupError, show
 
@@ -34,6 +35,8 @@ _LABEL = re.compile(
 _LEVEL = re.compile(r"quantile(_level)?|output_type_id", re.I)
 _BOOKKEEPING = re.compile(r"|id\d?|identifier|index|unnamed: \d+|\.row|\.config|\.resid|.*_id|fold", re.I)
 _TIME = re.compile(r"ds|ts|cutoff|.*(time|date|timestamp|_at)", re.I)
+_OF_A_FORECAST = re.compile(r"-((lo|hi)-[\d.]+|median|loc|scale|df)$", re.I)  # the ending of a column of Nixtla's
+_CANDIDATES = ("wflow_id", ".config")  # by which tidymodels tells the models of one export apart
 _SHOWN = 6  # readings
 
 
@@ -64,10 +67,19 @@ def _quoted(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else json.dumps(name)
 
 
+def candidates(headings: list[str]) -> tuple[list[str], str]:
+    """The columns that tell apart the models in an export of tidymodels, and a path that names each by them."""
+    columns = [name for name in headings if name.lower() in _CANDIDATES]
+    return columns, columns[0] if len(columns) == 1 else f"join('/', [{', '.join(map(_quoted, columns))}])"
+
+
 class Guess:
     """From the headings and the first rows. Without `labelled`, the labels are in another file."""
 
-    def __init__(self, table: Table, sample: list[Any], options: MappingOptions, labelled: bool) -> None:
+    def __init__(self, table: Table, sample: list[Any], fitting: Fitting, labelled: bool) -> None:
+        options = fitting.options
+        self._coverage = 100 * (1 - fitting.models.general.alpha)
+        self._date_order = options.date_order
         self._names, self._labelled = table.names, labelled and "label" not in options.label_fields
         self._cells = {name: [row[place] for row in sample] for place, name in enumerate(table.names)}
         texts = (cell for cells in self._cells.values() for cell in cells[:50] if isinstance(cell, str))
@@ -81,7 +93,8 @@ class Guess:
         }
         self.named_labels = [name for name in self._names if _LABEL.fullmatch(name)]
         self._times = [name for name in self._names if _TIME.fullmatch(name) and self._seconds(name)]
-        self._readings = [each for output in self._outputs() for each in self._with_labels(output)]
+        readings = (each for output in self._outputs() for each in self._with_labels(output))
+        self._readings = [self._with_models(each) for each in readings]
         self._readings.sort(key=self._misfit)
         self._headed = not all(math.isfinite(_number(name, numbers)) for name in self._names)
 
@@ -191,19 +204,50 @@ class Guess:
         return found
 
     def _forecasts(self, numeric: list[str]) -> list[_Output]:
-        """Nixtla has a column for each model, and bounds such as MODEL-lo-90."""
+        """Nixtla has a column MODEL or MODEL-median for each model, and bounds such as MODEL-lo-90."""
         spelt = {name.lower(): name for name in self._names}
         if not {"unique_id", "ds"} <= spelt.keys():
             return []
         found = []
-        for model in (name for name in numeric if not re.search(r"-(lo|hi)-[\d.]+$", name, re.I)):
-            levels = [
-                match[1] for name in numeric if (match := re.fullmatch(re.escape(model) + r"-lo-([\d.]+)", name, re.I))
-            ]
-            level = min(levels, key=lambda each: abs(float(each) - 90), default=None)
-            paths = {"lower": f"{model}-lo-{level}", "upper": f"{model}-hi-{level}"} if level else {"prediction": model}
-            found.append(_Output(paths | {"group": spelt["unique_id"]}, numeric, True))
+        shared = {"group": spelt["unique_id"]} | self._horizon(spelt.get("cutoff"), spelt["ds"])
+        points = [name for name in numeric if name.lower() != "horizon"]
+        for model in dict.fromkeys(_OF_A_FORECAST.sub("", name) for name in points):
+            if paths := self._bounds(model, spelt) or self._middle(model, spelt):
+                found.append(_Output(paths | shared, numeric, True))
         return found
+
+    def _bounds(self, model: str, spelt: dict[str, str]) -> dict[str, str]:
+        """Those whose level is nearest to the target."""
+        low, high = f"{model.lower()}-lo-", f"{model.lower()}-hi-"
+        levels = [name.removeprefix(low) for name in spelt if re.fullmatch(re.escape(low) + r"\d+(\.\d+)?", name)]
+        levels = [level for level in levels if high + level in spelt]
+        level = min(levels, key=lambda each: abs(float(each) - self._coverage), default=None)
+        return {"lower": spelt[low + level], "upper": spelt[high + level]} if level else {}
+
+    def _middle(self, model: str, spelt: dict[str, str]) -> dict[str, str]:
+        column = spelt.get(model.lower()) or spelt.get(f"{model.lower()}-median")
+        return {"prediction": column} if column else {}
+
+    def _horizon(self, cutoff: str | None, time: str) -> dict[str, str]:
+        """Errors grow with each step ahead, so the steps must not share a calibration."""
+        if cutoff is None or any(name.lower() == "horizon" for name in self._names):
+            return {}
+        spans = set()
+        for start, end in zip(self._cells[cutoff], self._cells[time], strict=True):
+            try:
+                spans.add((seconds(start, self._date_order), seconds(end, self._date_order)))
+            except AmbiguousDate as doubt:
+                raise SetupError(str(doubt)) from None
+            except Rejected:
+                continue
+        step = usual_step(spans)
+        return {"horizon": f"steps({_quoted(cutoff)}, {_quoted(time)}, '{step}')"} if step else {}
+
+    def _with_models(self, reading: Reading) -> Reading:
+        columns, path = candidates(self._names)
+        if any(len(self._values(name)) > 1 for name in columns):
+            return reading._replace(predictions=reading.predictions | {"model": path})
+        return reading
 
     def _point(self, name: str, known: bool) -> _Output:
         bounds = {end: column for end in ("lower", "upper") if (column := f"{name}_{end}") in self._numbers}

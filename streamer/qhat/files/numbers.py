@@ -49,6 +49,8 @@ class Numbers:
             except ValueError:
                 pass
         text = cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        if text.casefold() in ("-inf", "-infinity"):  # the logit of a class that is ruled out
+            return -math.inf
         if text.endswith((")", "-")):  # an accountant's negatives
             text = re.sub(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", text)
         if text.endswith("%"):

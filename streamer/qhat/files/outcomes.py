@@ -1,7 +1,6 @@
 """Writing the records of outcomes, as JSON Lines, CSV or Parquet."""
 
 import csv
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -10,15 +9,13 @@ from itertools import islice
 from typing import Any
 
 from qhat.files import parquet
+from qhat.files.formulas import guarded
 from qhat.reading.decode import decode, encode
 from qhat_core.config import require
 from qhat_core.events import Fields
 
 ENDINGS = (".jsonl", ".ndjson", ".csv", ".parquet")
 _TIMES = ("prediction_time", "label_time")
-_FORMULA = re.compile(
-    r"(?![-+]?[\d.]+$)\s*[-+=@\t\r]"
-)  # what a spreadsheet would not take as text, or as a plain number
 
 
 class OutcomeFile(ExitStack):
@@ -69,4 +66,4 @@ def _cell(value: Any, kind: type) -> Any:
 
 
 def _as_text(cell: Any) -> Any:
-    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return guarded(cell) if isinstance(cell, str) else cell

@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from qhat.files import guessing
-from qhat.files.columns import Columns
+from qhat.files.columns import Columns, missing
 from qhat.files.fitting import Fitting
 from qhat.files.numbers import Numbers
 from qhat.files.table import Table
 from qhat.files.templates import Pairs, Templates
 from qhat.reading.mapping import Mapper
-from qhat_core.errors import Rejected, SetupError
+from qhat.reading.times import AmbiguousDate
+from qhat_core.errors import Rejected, SetupError, show
 
 log = logging.getLogger("qhat")
 
@@ -21,9 +22,12 @@ _SAMPLE = 200_000  # characters to read ahead, to learn the decimal mark and wha
 
 
 def pairs(
-    table: Table, fitting: Fitting, name: str, sides: tuple[bool, bool]
+    table: Table, fitting: Fitting, name: str, sides: tuple[bool, bool], counts: Iterator[int] | None = None
 ) -> Iterator[tuple[int, Pairs | SetupError]]:
-    """For each line or row. `sides` says whether the table is read for predictions, and whether for labels."""
+    """For each line or row. `sides` says whether the table is read for predictions, and whether for labels.
+
+    The parts of one table share `counts`, which numbers the rows from 1.
+    """
     sample, size = [], 0
     for record in table.records:
         sample.append(record)
@@ -41,17 +45,37 @@ def pairs(
         return mapper.mapped(columns.row(cells, numbers, count), {"_index": count - 1}, *sides)
 
     read = Templates(columns, numbers, mapped).pairs
-    for count, (number, cells) in enumerate(chain(sample, table.records), 1):
+    alike = _alike(table, good, fitting) if sides[0] else {}
+    for (number, cells), row_count in zip(chain(sample, table.records), counts or count(1), strict=False):
         try:
             if isinstance(cells, Rejected):
                 raise cells
             if text and not "".join(cells).isascii() and (error := columns.undecodable(cells)):
                 raise error
-            yield number, read(cells, count)
+            for index, value in alike.items():
+                if cells[index] != value and not missing(cells[index]):
+                    raise _two_models(table, value, cells[index])
+            found = read(cells, row_count)
+            if isinstance(doubt := next(iter(found), None), AmbiguousDate):
+                raise SetupError(str(doubt))
+            yield number, found
         except Rejected as error:
             yield number, [error]
         except SetupError as error:
             yield number, error
+
+
+def _alike(table: Table, sample: list[Any], fitting: Fitting) -> dict[int, Any]:
+    """By its place, the first value of each column that would show a second model, unless the model is mapped."""
+    if "model" in fitting.options.prediction_fields or not sample:
+        return {}
+    places = map(table.names.index, guessing.candidates(table.names)[0])
+    return {place: fitting.first.setdefault(table.names[place], sample[0][place]) for place in places}
+
+
+def _two_models(table: Table, first: Any, second: Any) -> SetupError:
+    flags = guessing.Reading({"model": guessing.candidates(table.names)[1]}, {}).flags()
+    return SetupError(f"the table holds the models {show(first)} and {show(second)}; to keep them apart, add {flags}")
 
 
 def _understood(
@@ -62,7 +86,7 @@ def _understood(
     unlabelled = sides[1] and not columns.has_labels
     if not sides[0] or fitting.options.preset or (columns.predicts and not (unlabelled or columns.bare_prediction)):
         return mapper, columns
-    guess = guessing.Guess(table, sample, fitting.options, sides[1])
+    guess = guessing.Guess(table, sample, fitting, sides[1])
     if columns.predicts and not (columns.bare_prediction and guess.has_probabilities()):
         for label in guess.named_labels[: int(unlabelled)]:
             log.warning(

@@ -27,13 +27,25 @@ def write(path: str, kinds: Mapping[str, type], batches: Iterable[list[list[Any]
             writer.write_table(pyarrow.table(list(zip(*batch, strict=True)), schema=schema))
 
 
-def _cells(column: Any, pyarrow: Any) -> Any:
+def cells(column: Any) -> Any:
+    """A column of Arrow as plain data."""
+    import pyarrow
+
     numeric = pyarrow.types.is_floating(column.type) or pyarrow.types.is_integer(column.type)
-    return (
-        column.to_pylist()
-        if numeric or column.type == pyarrow.string()
-        else plain(column.to_pylist(maps_as_pydicts="lossy"))
-    )
+    try:
+        if numeric or column.type == pyarrow.string():
+            return column.to_pylist()
+        return plain(column.to_pylist(maps_as_pydicts="lossy"))
+    except (OverflowError, ValueError):
+        return [_cell(each) for each in column]
+
+
+def _cell(scalar: Any) -> Any:
+    """What Python cannot hold, such as an infinite timestamp, becomes a value that is refused only if it is used."""
+    try:
+        return plain(scalar.as_py(maps_as_pydicts="lossy"))
+    except (OverflowError, ValueError):
+        return {"unreadable": str(scalar.type)}
 
 
 def rows(data: IO[bytes], file: str) -> Iterator[Any]:
@@ -50,6 +62,6 @@ def rows(data: IO[bytes], file: str) -> Iterator[Any]:
         yield table.schema_arrow.names
         widest = max((group.total_byte_size // (group.num_rows + 1) for group in groups), default=0)
         for batch in table.iter_batches(max(16, min(2000, (1 << 20) // (widest + 1)))):
-            yield from zip(*(_cells(column, pyarrow) for column in batch.columns), strict=True)
+            yield from zip(*map(cells, batch.columns), strict=True)
     except pyarrow.ArrowException as error:
         raise SetupError(f"{file} is a damaged Parquet file: {error}") from None

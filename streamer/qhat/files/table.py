@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qhat.files.columns import names_an_event
+from qhat.files.formulas import unguarded
 from qhat_core import limits
 from qhat_core.errors import Reason, Rejected, SetupError
 
@@ -29,9 +30,12 @@ class Table(NamedTuple):
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(delimiter)]
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    else:
+        cells = line.split(delimiter)
+    cells = [cell.strip() for cell in cells]
+    return [unguarded(cell) for cell in cells] if "'" in line else cells
 
 
 def find_header(head: Sequence[str], mapped: Collection[str], file: str) -> Header | None:

@@ -17,7 +17,7 @@ from qhat.reading.unset import Sparse, as_sent
 from qhat.settings.loading import refuse_unknown
 from qhat.settings.options import MappingOptions
 from qhat_core import limits
-from qhat_core.catalogue import CONTEXT, EVENT_FIELDS, NAME_FIELDS, OUTPUT_FIELDS
+from qhat_core.catalogue import ANSWER_FIELDS, CONTEXT, NAME_FIELDS, OUTPUT_FIELDS
 from qhat_core.classes import Classes
 from qhat_core.config import EngineConfig, require
 from qhat_core.errors import Reason, Rejected, show
@@ -31,19 +31,6 @@ _AMBIGUOUS = (
     "make the label and the output optional in the schema, or tell labels apart with where in label_fields"
 )
 _LABEL = frozenset(("id", "model", "horizon", "label"))
-_IN_ANSWERS = EVENT_FIELDS - {"group"} - OUTPUT_FIELDS | {
-    "set",
-    "interval",
-    "box",
-    "answers",
-    "claims",
-    "qhat",
-    "status",
-    "p_values",
-    "levels",
-    "inherited_from",
-    "warming_up",
-}
 
 
 class Cells(dict[str, Any]):
@@ -59,9 +46,9 @@ class Cells(dict[str, Any]):
 class Side(Paths):
     """How to read predictions, or how to read labels."""
 
-    def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str]) -> None:
+    def __init__(self, paths: Mapping[str, str], setting: str, fields: frozenset[str], date_order: str | None) -> None:
         refuse_unknown(paths, [*sorted(fields), "time", "where", "rows"], setting)
-        super().__init__(paths, setting)
+        super().__init__(paths, setting, date_order)
         self._mapped = sorted(field for field in fields & set(paths) if paths[field] or field != QUANTILE)
         # Once an output is mapped, a field that only shares a name with another kind of output is left alone.
         self._unmapped = sorted(fields - (OUTPUT_FIELDS if OUTPUT_FIELDS & set(paths) else frozenset()) - set(paths))
@@ -128,15 +115,16 @@ class Mapper:
         self.models = models
         self._warned = False
         for field in options.keep_fields:
-            require(field not in _IN_ANSWERS, f"keep_fields cannot pass through {field}, which answers have already")
+            taken = field in ANSWER_FIELDS or field == "label"
+            require(not taken, f"keep_fields cannot pass through {field}, which answers have already; give it another name")
         paths = dict(options.prediction_fields)
         context = {
             CONTEXT + name: paths.get(name) or (name if names_in(name) else json.dumps(name)) for name in models.context
         }
         paths = {field: path for field, path in paths.items() if field in _PREDICTION or field not in models.context}
-        self.predictions = Side(paths | context, "prediction_fields", _PREDICTION.union(context))
-        self.labels = Side(options.label_fields, "label_fields", _LABEL)
-        self._keep = Paths(options.keep_fields, "keep_fields")
+        self.predictions = Side(paths | context, "prediction_fields", _PREDICTION.union(context), options.date_order)
+        self.labels = Side(options.label_fields, "label_fields", _LABEL, options.date_order)
+        self._keep = Paths(options.keep_fields, "keep_fields", options.date_order)
         self._preset = PRESETS[options.preset] if options.preset else None
         self._renamed, self._new_names = Classes(options.rename_labels), list(options.rename_labels.values())
         self.plain = not (

@@ -1,5 +1,6 @@
 """JMESPath expressions by field."""
 
+import base64
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,17 +9,36 @@ from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
 from qhat.reading.decimals import decimal
+from qhat.reading.decode import decode
+from qhat.reading.steps import steps
+from qhat.reading.times import AmbiguousDate, seconds
 from qhat_core.errors import Reason, Rejected, SetupError
 from qhat_core.events import Fields
 
 
 class _Functions(functions.Functions):
+    """Those that qhat adds to JMESPath's own. Each gives null for null."""
+
+    def __init__(self, date_order: str | None) -> None:
+        self._date_order = date_order
+
+    @functions.signature({"types": []})
+    def _func_from_json(self, text: Any) -> Any:
+        return decode(text.encode()) if isinstance(text, str) else text
+
+    @functions.signature({"types": ["string", "null"]})
+    def _func_from_base64(self, text: str | None) -> str | None:
+        return None if text is None else base64.b64decode(text, validate=True).decode()
+
+    @functions.signature({"types": []}, {"types": []}, {"types": ["string"]})
+    def _func_steps(self, start: Any, end: Any, step: str) -> int | None:
+        if start is None or end is None:
+            return None
+        return steps(seconds(start, self._date_order), seconds(end, self._date_order), step)
+
     @functions.signature({"types": [], "variadic": True})
     def _func_decimal(self, *arguments: Any) -> Any:
         return decimal(*arguments)
-
-
-_OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
 def names_in(path: str) -> set[str]:
@@ -42,7 +62,8 @@ def _chain(node: Any) -> list[str]:
 
 
 class Paths:
-    def __init__(self, paths: Mapping[str, str], setting: str) -> None:
+    def __init__(self, paths: Mapping[str, str], setting: str, date_order: str | None) -> None:
+        self._options = jmespath.Options(custom_functions=_Functions(date_order))
         self.compiled = {}
         for field, path in paths.items():
             try:
@@ -58,7 +79,9 @@ class Paths:
                 value = value.get(name) if isinstance(value, dict) else None
             return value
         try:
-            return self.compiled[field].search(context, _OPTIONS)
+            return self.compiled[field].search(context, self._options)
+        except AmbiguousDate:
+            raise
         except (JMESPathError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Rejected(Reason.BAD_FIELD, f"the path for {field} cannot be followed: {str(error)[:200]}") from None
 

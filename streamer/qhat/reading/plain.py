@@ -5,11 +5,14 @@ from decimal import Decimal
 from typing import Any
 
 from qhat.reading.decimals import decimal
+from qhat_core.values import is_absent
 
 
 def plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | int | float):
         return value
+    if is_absent(value):
+        return None
     if isinstance(value, dict) and value.keys() == {"scale", "value"} and isinstance(value["value"], bytes):
         return decimal(value)
     if isinstance(value, dict):

@@ -16,6 +16,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from grpc_tools import protoc
 
 from qhat.reading.plain import plain
+from qhat.reading.tensor_contents import is_response, tensor_data
 from qhat.reading.unset import Sparse
 from qhat_core.errors import show
 
@@ -80,7 +81,12 @@ def reader(text: str, references: Mapping[str, str]) -> Callable[[bytes], Any]:
         for index in [fastavro.schemaless_reader(data, "long") for _ in range(min(count, 100))] or [0]:
             names.append(messages[index].name)
             messages = messages[index].nested_type
-        return _fields(message_class(pool, ".".join(names)).FromString(data.read()))
+        message = message_class(pool, ".".join(names)).FromString(data.read())
+        fields = _fields(message)
+        if is_response(message):  # the presets read a tensor's values from `data`, where its JSON has them
+            for tensor, values in zip(fields.get("outputs", ()), tensor_data(message), strict=True):
+                tensor["data"] = values
+        return fields
 
     return read
 

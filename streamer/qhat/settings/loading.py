@@ -24,6 +24,8 @@ log = logging.getLogger("qhat")
 PER_MODEL = (ModelConfig, options.CalibrationOptions)
 GROUPS = (*PER_MODEL, JoinConfig, *options.GROUPS)
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_PATHS = ("calibration", "out", "outcomes", "report", "state_dir")  # which, like each NAME_file, can be any bytes
+_NOT_UTF8 = re.compile(r"(?<!\\)(\\\\)*\\ud[89a-f]")  # as `ascii` spells what could not be decoded
 _SERVICE_LINK = re.compile(r"_PORT(_|$)|_SERVICE_HOST$")  # what Kubernetes sets for a service named qhat
 
 
@@ -76,6 +78,8 @@ def duration(text: str) -> float | None:
 def _convert(key: str, value: Any, hint: Any) -> Any:
     if hasattr(value, "tolist"):  # from numpy
         value = value.tolist()
+    if not (key in _PATHS or key.endswith("_file")) and _NOT_UTF8.search(ascii(value)):
+        raise SetupError(f"{key} holds bytes that are not UTF-8 text")
     choices = choices_of(hint)
     if get_origin(hint) is dict:
         return _table(key, value, as_text=hint == dict[str, str])
