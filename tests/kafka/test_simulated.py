@@ -5,6 +5,8 @@ from itertools import count
 import pytest
 
 from qhat.kafka.serving import shard, worker
+from qhat.kafka.serving.history import stored_layout
+from qhat.kafka.topics import Layout
 from qhat.settings.loading import Settings
 from qhat_core import dealing
 from tests.kafka import simulated
@@ -53,6 +55,20 @@ def test_a_change_of_shards_that_is_killed_at_any_step_is_begun_again(tmp_path, 
         if not interrupted:
             break
     assert step > 2 * new
+
+
+@pytest.mark.parametrize("call", ["config", "writer", "write", "commit"])
+def test_a_process_that_wakes_to_find_its_change_of_shards_made_serves_on(tmp_path, call):
+    storm = storm_with_state(str(tmp_path), 2)
+    storm.shards, storm.wanted, storm.armed = 3, 1, [(call, "before", "freeze")]
+    while storm.armed:
+        storm.step(0.05)
+    storm.wanted = 2
+    storm.step(12)
+    storm.audit()
+    assert storm.struck == {(call, "freeze"): 1}
+    assert stored_layout(storm.client, storm.topics) == Layout(shards=3, changes=1)
+    storm.close()
 
 
 def test_a_change_that_was_refused_for_max_pending_is_begun_again(tmp_path, monkeypatch):

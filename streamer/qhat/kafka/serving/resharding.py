@@ -17,7 +17,7 @@ from qhat.kafka.clients.interface import Client, Writer
 from qhat.kafka.clients.messages import Message, Partition
 from qhat.kafka.commands import LAYOUT, LEAVING, START
 from qhat.kafka.serving.hanging import await_marker, end_hanging
-from qhat.kafka.serving.history import Start
+from qhat.kafka.serving.history import Start, stored_layout
 from qhat.kafka.serving.replica import Replica
 from qhat.kafka.serving.shard import Shard
 from qhat.kafka.serving.worker import Process
@@ -52,6 +52,8 @@ class Resharding(ExitStack):
         writers = [self.enter_context(closing(client.writer(f"{old.group}.{number}"))) for number in range(old.shards)]
         for number, writer in enumerate(writers):
             end_hanging(client, writer, old, number)
+        if stored_layout(client, old) != old.layout:
+            return  # another process made the change while this one was stalled
         journals, engines = zip(*(self._drain(number, writer) for number, writer in enumerate(writers)), strict=True)
         self._write(list(engines), self._cursors(list(journals)), writers[0])
         starts = [msgspec.json.encode(Start(number, new.inputs)) for number in range(new.shards)]
