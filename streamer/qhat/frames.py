@@ -47,7 +47,7 @@ class Replay:
 
 
 def _is_arrow(frame: Any) -> bool:
-    return hasattr(frame, "column_names")
+    return hasattr(type(frame), "column_names")
 
 
 def _headings(frame: Any) -> list[Any]:
@@ -67,7 +67,7 @@ def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
     if not _is_arrow(frame):
         return type(frame)(columns)
     for key, cells in columns.items():
-        if any(isinstance(each, str) for each in cells):
+        if any(isinstance(each, str) or (isinstance(each, int) and abs(each) >= 2**63) for each in cells):
             columns[key] = [None if each is None else str(each) for each in cells]
     return type(frame).from_pydict(columns)
 

@@ -17,10 +17,23 @@ from qhat_core.config import ModelConfig, require
 from qhat_core.errors import show
 
 
+def _frame(table: Any) -> Any:
+    """None unless it is a data frame whose headings tell its columns apart, and do more than count them."""
+    headings = list(table.column_names if hasattr(type(table), "column_names") else getattr(table, "columns", ()))
+    if len(set(headings)) < len(headings) or headings == list(range(len(headings))):
+        return None
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _are_other_numbers(one: Any, other: Any) -> bool:
+    return bool(one != other) and all(kind.is_numeric() or kind == nw.Boolean for kind in (one, other))
+
+
 def _stacked(x: Any, new: Any) -> Any:
     """The rows of `x` and then those of `new`. Two data frames are matched by their headings, and give a frame."""
-    first, second = (nw.from_native(each, eager_only=True, pass_through=True) for each in (x, new))
-    if not (isinstance(first, nw.DataFrame) and isinstance(second, nw.DataFrame)):
+    first, second = _frame(x), _frame(new)
+    if first is None or second is None:
         rows, asked = np.asarray(x), np.asarray(new)
         require(asked.ndim == 2 and asked.shape[1] == rows.shape[1], "new must be a table with the columns of x")
         return np.vstack([rows, asked])
@@ -29,8 +42,8 @@ def _stacked(x: Any, new: Any) -> Any:
     second = (
         nw.from_arrow(second, backend=first.implementation) if second.implementation != first.implementation else second
     )
-    mixed = [name for name, kind in first.schema.items() if kind.is_numeric() and kind != second.schema[name]]
-    both = [each.with_columns(each[name].cast(nw.Float64) for name in mixed) for each in (first, second)]
+    mixed = [name for name, kind in first.schema.items() if _are_other_numbers(kind, second.schema[name])]
+    both = [each.with_columns(each.get_column(name).cast(nw.Float64) for name in mixed) for each in (first, second)]
     return nw.concat([each[:, [each.columns.index(name) for name in first.columns]] for each in both])
 
 

@@ -30,6 +30,11 @@ log = logging.getLogger("qhat")
 _BATCH = 100  # rows. So few make too few objects at a time to set off the garbage collector.
 
 
+def _named(model: str | None) -> str | None:
+    """An empty name means every model, as none does."""
+    return None if isinstance(model, str) and not model else model
+
+
 class RejectedRows(Rejected):
     """Some rows of a batch were rejected. All the others took effect."""
 
@@ -119,8 +124,8 @@ class Monitor:
             "id": id,
             "label": label[0] if getattr(label, "shape", None) == (1,) and not hasattr(label, "index") else label,
         }
-        if model or horizon is not None:
-            fields |= {"model": model, "horizon": horizon}
+        if model is not None or horizon is not None:
+            fields |= {"model": _named(model), "horizon": horizon}
         at = None if time is None else self._time_in({"time": time})
         effects = self._pipeline.run([Labelling(self._now(), None, 0, fields, at)])
         if (effects.notices or effects.records) and (errors := self._errors(effects)):
@@ -135,7 +140,7 @@ class Monitor:
     ) -> None:
         """`learn_one` for each row of the arrays. Raises `RejectedRows` after the last row."""
         columns = {"id": ids, "label": labels} | ({} if time is None else {"time": time})
-        self._many(arrays.Rows(columns, model or None), labels=True)
+        self._many(arrays.Rows(columns, _named(model)), labels=True)
 
     def _many(self, rows: arrays.Rows, labels: bool) -> list[Answer]:
         answers, errors = list[Answer](), dict[int, Rejected]()

@@ -7,15 +7,18 @@ import os
 import shlex
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import qhat
 from qhat import Monitor, Rejected
+from qhat.full import ridge_intervals
 from qhat_core import catalogue
 from tests.core.tasks import TASKS, events
 from tests.helpers import tolerance
@@ -41,6 +44,42 @@ def test_a_backtest_of_one_step_is_one_model(replay, frequency):
     assert list(replay(backtest(frequency, 1).to_csv())[0]["models"]) == ["default"]
 
 
+def test_gaps_in_the_calendar_make_no_horizons_of_one_step(replay):
+    frame = backtest("h", 1, 90)
+    frame.loc[::9, "ds"] += pd.Timedelta(hours=16)
+    assert list(replay(frame.to_csv(index=False))[0]["models"]) == ["default"]
+
+
+def as_prophet(frame):
+    return frame.drop(columns=["unique_id", "M"]).assign(yhat=10.5, yhat_lower=0, yhat_upper=0)
+
+
+def before_1970(frame):
+    return frame.assign(**{name: frame[name] - pd.DateOffset(years=71) for name in ("ds", "cutoff")})
+
+
+@pytest.mark.parametrize("change", [as_prophet, before_1970])
+def test_other_backtests_have_horizons_too(change):
+    reports = qhat.replay(change(backtest("MS", 3)), method="rolling").reports
+    assert {name: each.threshold for name, each in reports.items()} == {f"default+{step}": step for step in (1, 2, 3)}
+
+
+def test_a_second_step_far_into_the_file_is_refused_with_flags_that_read_it(replay, cli, tmp_path):
+    frame = pd.concat([backtest("D", 2, 1)] * 5000).assign(unique_id=np.arange(10_000) // 2).sort_values("ds")
+    (tmp_path / "long.csv").write_text(text := frame.to_csv(index=False))
+    code, _, err = cli("replay", tmp_path / "long.csv")
+    assert (code, "several steps" in err) == (2, True)
+    summary, _, _ = replay(text, *shlex.split(err.rpartition(" add ")[2]))
+    assert {name: each["labels"] for name, each in summary["models"].items()} == {"default+1": 5000, "default+2": 5000}
+
+
+def test_a_backtest_with_more_steps_than_there_can_be_models_loses_no_row(replay):
+    ahead = pd.date_range("2020-01-01", periods=1345, freq="30min")
+    frame = pd.DataFrame({"unique_id": "a", "ds": ahead[1:], "cutoff": ahead[0], "y": 1, "M": 0})
+    summary, _, _ = replay(frame.to_csv(index=False))
+    assert (summary["labels"], summary["rejected"], len(summary["models"])) == (1344, 0, 135)
+
+
 @pytest.mark.parametrize("more", [{}, {"M": 0}])
 def test_bounds_beside_a_median_are_read(more):
     frame = backtest("D", 1, bounds=True).assign(**more)
@@ -64,6 +103,12 @@ def test_a_second_candidate_far_into_the_file_is_refused_with_flags_that_read_it
     assert (code, "'Model1' and 'Model7'" in err) == (2, True)
     summary, _, _ = replay(tuned(6000), *shlex.split(err.rpartition(" add ")[2]))
     assert list(summary["models"]) == ["Model1", "Model7"]
+
+
+@pytest.mark.parametrize("output", ["prediction,label", ".pred,price"])
+def test_a_column_of_models_keeps_its_names_beside_their_candidates(replay, output):
+    rows = [f"{row},{row + 0.5},{model},Model{model}\n" for row in range(30) for model in "ab"]
+    assert list(replay(f"{output},model,.config\n" + "".join(rows))[0]["models"]) == ["a", "b"]
 
 
 def busy_hours():
@@ -100,6 +145,30 @@ def test_the_time_of_a_prediction_is_used_though_its_label_has_none(way):
     times, labels, busy = busy_hours()
     late = way(times, labels)[4000:][busy[4000:]]
     assert late.mean() > 0.9 - tolerance(0.1, len(late))
+
+
+def test_no_time_is_made_up_for_a_label_or_a_row(replay, tmp_path):
+    times = ["2026-03-01", "2026-01-01", "", "9999-12-31", "2026-01-02"]
+    replay("time,prediction,label\n" + "".join(f"{each},1,2\n" for each in times), "--outcomes", tmp_path / "o.jsonl")
+    records = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    assert [each["label_time"] for each in records] == [None] * 5
+    assert len({each["prediction_time"] for each in records[1:4]}) == 1
+
+
+@pytest.mark.parametrize("time", ["01/02/2020", "45000"])
+def test_times_that_are_in_doubt_can_be_done_without(cli, replay, tmp_path, time):
+    (tmp_path / "t.csv").write_text(text := f"timestamp,prediction,label\n{time},1,2\n")
+    code, _, err = cli("replay", tmp_path / "t.csv")
+    assert (code, replay(text, *shlex.split(err.rpartition("nothing: ")[2]))[0]["labels"]) == (2, 1)
+
+
+@pytest.mark.parametrize("time", [math.nan, np.datetime64("NaT"), pd.NaT, "", Decimal(1_700_000_000)], ids=repr)
+def test_a_missing_time_or_name_costs_no_answer(time):
+    monitor = Monitor()
+    monitor.predict_one(1, prediction=0, time=time)
+    monitor.predict_many([2, 3], prediction=[0, 0], time=[1.7e9, time], group=["a", math.nan])
+    monitor.learn_one(1, 0, model=pd.NA, time=time)
+    assert (monitor.totals.predictions, monitor.report().totals.coverage.labels) == (3, 1)
 
 
 def test_a_column_that_holds_no_times_loses_no_row(replay, caplog):
@@ -142,10 +211,43 @@ def test_a_second_part_is_not_taken_for_labels_and_the_advice_reads_both(cli, tm
     assert json.loads(cli("replay", tmp_path, "--json")[1]) == summary
 
 
-def test_a_later_export_of_the_same_table_is_still_a_file_of_labels(cli, tmp_path):
+@pytest.mark.parametrize("form", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("pattern", ["", "*/*", "*/*/*"])
+def test_folders_below_a_folder_are_read_and_their_names_are_columns(cli, tmp_path, form, pattern):
+    for part, folder in enumerate(["model=a/day=1", "model=a/day=2", "model=b%2Fc/day=1", "_temporary/0"]):
+        frame = pd.DataFrame({"id": np.arange(20) + 20 * part, "prediction": 0.5, "label": 3.0})
+        (path := tmp_path / "group=no column" / folder / f"part-0.{form}").parent.mkdir(parents=True)
+        if form == "jsonl":
+            frame.to_json(path, orient="records", lines=True)
+        else:
+            getattr(frame, f"to_{form}")(path, index=False)
+    path = tmp_path / "group=no column" / pattern.replace("*", "m*", 1)
+    models = json.loads(cli("replay", path, "--json")[1])["models"]
+    assert {name: each["labels"] for name, each in models.items()} == {"a": 40, "b/c": 20}
+    assert "no column" not in cli("replay", path)[1]
+
+
+@pytest.mark.parametrize("second", ["b", "b/1.csv"])
+def test_a_second_part_with_a_further_column_is_not_taken_for_labels(cli, tmp_path, second):
+    (tmp_path / "b").mkdir()
+    frame = pd.DataFrame({"id": range(40), "prediction": 0.5, "label": 3.0})
+    frame[:20].to_csv(tmp_path / "a.csv", index=False)
+    frame[20:].assign(note="x").to_csv(tmp_path / "b" / "1.csv", index=False)
+    code, _, err = cli("replay", tmp_path / "a.csv", tmp_path / second)
+    assert (code, "holds other predictions" in err) == (2, True)
+
+
+def test_a_missing_part_is_named(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("prediction,label\n1,2\n")
+    code, _, err = cli("replay", tmp_path / "{a,b}.csv")
+    assert (code, "cannot read" in err, "b.csv" in err) == (2, True, True)
+
+
+@pytest.mark.parametrize("saved", [lambda x: x, lambda x: x.round(2), lambda x: x.astype("f4")])
+def test_a_later_export_of_the_same_table_is_still_a_file_of_labels(cli, tmp_path, saved):
     frame = pd.DataFrame({"id": range(3000), "prediction": np.arange(3000) / 7, "label": None})
     frame[:500].to_csv(tmp_path / "early.csv", index=False)
-    frame.assign(label=1)[::-1].to_csv(tmp_path / "late.csv", index=False)
+    frame.assign(label=1, prediction=saved(frame["prediction"]))[::-1].to_csv(tmp_path / "late.csv", index=False)
     assert json.loads(cli("replay", tmp_path / "early.csv", tmp_path / "late.csv", "--json")[1])["labels"] == 500
 
 
@@ -209,3 +311,35 @@ def test_bytes_that_are_no_text_get_a_sentence_except_in_a_path(cli, tmp_path):
             Monitor().predict_one(**{"prediction": 0} | fields)
     (tmp_path / odd).write_text("prediction,label,prediction_time,label_time\n1,2,3,4\n")
     assert cli("replay", tmp_path / odd, "--report", tmp_path / f"{odd}.html")[0] == 0
+
+
+def test_a_masked_logit_is_read_as_pandas_writes_it(replay):
+    frame = pd.DataFrame({"logits": [[0.3, -math.inf, 0.0]] * 20, "label": 0})
+    _, answers, _ = replay(frame.to_csv(index=False), "--method", "rolling")
+    assert (len(answers), answers[-1]["set"]) == (20, ["0"])
+
+
+def test_a_frame_is_not_known_by_its_headings():
+    frame = pd.DataFrame({"prediction": [1.0], "label": 2.0, "column_names": "x"})
+    assert qhat.replay(frame).answers["covered"].tolist() == [True]
+
+
+def test_a_kept_number_too_large_for_arrow_is_text():
+    table = pa.table({"prediction": [1.0], "key": pa.array([2**63], pa.uint64())})
+    assert qhat.replay(table, keep_fields={"key": "key"}).answers["key"].to_pylist() == [str(2**63)]
+
+
+@pytest.mark.parametrize(
+    ("x", "new"), [([0, 1], [0, 1]), ([5, 7], [5, 7]), (["a", "b"], [0, 1]), (["a", "a"], ["a", "a"])], ids=str
+)
+def test_full_conformal_takes_frames_with_any_headings(x, new):
+    rows = np.random.default_rng(0).normal(size=(30, 3))
+    expected = ridge_intervals(rows[:, :2], rows[:, 2], [[1, 2]])
+    found = ridge_intervals(pd.DataFrame(rows[:, :2], columns=x), rows[:, 2], pd.DataFrame([[1, 2]], columns=new))
+    assert found == pytest.approx(expected)
+
+
+def test_full_conformal_takes_truth_values_beside_numbers():
+    rows = np.random.default_rng(0).normal(size=(30, 2))
+    found = ridge_intervals(pl.DataFrame({"a": rows[:, 0] > 0}), rows[:, 1], pl.DataFrame({"a": [1]}))
+    assert found == pytest.approx(ridge_intervals(rows[:, :1] > 0, rows[:, 1], [[1]]))

@@ -23,6 +23,8 @@ from qhat_core.values import identifier
 
 log = logging.getLogger("qhat")
 Row = tuple[str, Pair | Rejected]  # where it stands, and what it holds or what is wrong with it
+_NEVER = 7.3e9  # past the year 2200, where a date such as 9999-12-31 stands for none
+_WITHOUT = "; or, to do without these times, map the predictions' time to nothing: --prediction-fields time="
 _PEEK = 100_000  # bad rows to pass, in search of one that shows whether there are times
 
 
@@ -54,27 +56,33 @@ class _PredictionTimes:
         self._warned = False
         self.first = 0.0
         self.last = 0.0
+        self._previous: float | None = None
 
     def of(self, pair: Pair, where: str) -> float | None:
+        """A row with no usable time takes that of the row before it."""
         if pair.predicted_at is None or pair.predicted_at == "":
-            return None
+            return self._previous
         try:
             time = seconds(pair.predicted_at, self._date_order)
         except AmbiguousDate as doubt:
-            raise SetupError(f"{where}: {doubt}") from None
+            raise SetupError(f"{where}: {doubt}{_WITHOUT}") from None
         except Rejected as error:
             if not self._warned:
                 log.warning("%s: %s; such rows take the time of those before them", where, error)
             self._warned = True
-            return None
-        self.first = min(self.first or time, time)
-        self.last = max(self.last, time)
-        return time
+            return self._previous
+        if time < _NEVER:
+            self.first = min(self.first or time, time)
+            self.last = max(self.last, time)
+            self._previous = time
+        return self._previous
 
 
-def _refuse_serial_days(first: float | None, last: float) -> None:
+def _refuse_serial_days(first: float | None, last: float, advice: str = "") -> None:
     if first and 30_000 < first <= last < 60_000:
-        raise SetupError(f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates")
+        raise SetupError(
+            f"times such as {first:g} could be seconds or a spreadsheet's days; save them as dates{advice}"
+        )
 
 
 def _alone(rows: Iterable[Row]) -> Iterator[tuple[str, Pair | Rejected, str | None]]:
@@ -101,19 +109,19 @@ def _delayed(
         if isinstance(pair, Rejected):
             yield Unreadable(where, None, pair)
         elif pair.prediction is None:
-            yield Labelling(0.0, where, None, pair.label or {})
+            yield Labelling(0.0, where, None, pair.label or {}, 0.0)
         else:
             at = times.of(pair, where)
             yield (prediction := Prediction(at or 0.0, where, pair.kept, pair.prediction, at))
             predictions += 1
             if pair.label is not None:
                 held.append(
-                    (predictions + delay, Labelling(0.0, elsewhere or where, None, pair.label, None, prediction))
+                    (predictions + delay, Labelling(0.0, elsewhere or where, None, pair.label, 0.0, prediction))
                 )
             while held and held[0][0] <= predictions:
                 yield held.popleft()[1]
     yield from (label for _, label in held)
-    _refuse_serial_days(times.first, times.last)
+    _refuse_serial_days(times.first, times.last, _WITHOUT)
 
 
 def _pack(event: Fields, kept: Fields | None = None) -> bytes:

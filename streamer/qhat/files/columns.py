@@ -31,6 +31,7 @@ _LABELLED_AT = ("label_time", "labelled_at", "labeled_at")
 _OF_CLASSES = frozenset(("probs", "logits", "probability", "answers"))  # outputs whose labels are names
 _NUMERIC = OUTPUT_FIELDS | {QUANTILE}
 _WHOLE = re.compile(r"(0|[1-9]\d{0,14})[.,]0|[1-9](\.\d+)?e\+(0\d|1[0-4])")
+_MASKED = re.compile(r"(?<=[\[ ,])-inf(?=[,\]}])")  # as Python prints a masked logit, and cannot read it back
 _A_CODE = re.compile(r"0\d.*|\d{16,}")  # digits that a number would not keep
 
 
@@ -90,7 +91,7 @@ class Row(Cells):
             with suppress(ValueError):
                 return jiter.from_json(value.encode(), allow_inf_nan=True)
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                return ast.literal_eval(value[: limits.LABEL_BYTES])
+                return ast.literal_eval(_MASKED.sub("-1e999", value[: limits.LABEL_BYTES]))
         return self.numbers.read(value) if numeric else value
 
 

@@ -18,10 +18,13 @@ class Fitting:
     def __init__(self, settings: Settings, optional: bool) -> None:
         self.options, self.optional = settings.get(MappingOptions), optional
         self.models, self.decimal = settings.engine(), settings.get(FileOptions).decimal
-        self.first: dict[str, Any] = {}  # the first value of each column that must not vary
+        self.guessed = False  # whether qhat has chosen how to read the file
+        # The first value of each column that must not vary, by its heading and by what it must not vary within.
+        self.first: dict[tuple[str, str | None], Any] = {}
 
     def add(self, predictions: Mapping[str, str], labels: Mapping[str, str]) -> None:
-        """More paths, for the fields that have none."""
+        """Paths that were guessed, for the fields that have none."""
+        self.guessed = True
         given = self.options.prediction_fields, self.options.label_fields
         self.options = replace(
             self.options, prediction_fields={**predictions, **given[0]}, label_fields={**labels, **given[1]}

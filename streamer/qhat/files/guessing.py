@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from qhat.files.numbers import Numbers
 from qhat.files.table import Table
 from qhat.reading.paths import names_in
 from qhat.reading.steps import usual_step
-from qhat.reading.times import AmbiguousDate, seconds
+from qhat.reading.times import HISTORY, AmbiguousDate, seconds
 from qhat_core.classes import Classes
 from qhat_core.errors import Rejected, SetupError, show
 
@@ -67,10 +68,38 @@ def _quoted(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else json.dumps(name)
 
 
-def candidates(headings: list[str]) -> tuple[list[str], str]:
-    """The columns that tell apart the models in an export of tidymodels, and a path that names each by them."""
-    columns = [name for name in headings if name.lower() in _CANDIDATES]
-    return columns, columns[0] if len(columns) == 1 else f"join('/', [{', '.join(map(_quoted, columns))}])"
+def candidates(headings: list[str]) -> list[str]:
+    """The columns that tell apart the models in an export of tidymodels."""
+    return [name for name in headings if name.lower() in _CANDIDATES]
+
+
+def candidate_path(headings: list[str]) -> str:
+    """A path that names each of those models."""
+    columns = [name for name in headings if name.lower() == "model"] + candidates(headings)
+    return columns[0] if len(columns) == 1 else f"join('/', [{', '.join(map(_quoted, columns))}])"
+
+
+def forecast_times(headings: list[str]) -> tuple[str, str] | None:
+    """The columns of a backtest for when a forecast was made and when it is for, unless one gives its horizon."""
+    spelt = {name.lower(): name for name in headings}
+    return (spelt["cutoff"], spelt["ds"]) if {"cutoff", "ds"} <= spelt.keys() and "horizon" not in spelt else None
+
+
+def spans(starts: list[Any], ends: list[Any], date_order: str | None) -> set[tuple[float, float]]:
+    """In seconds, of the rows whose cells are times."""
+    found = set()
+    for start, end in zip(starts, ends, strict=True):
+        try:
+            found.add((seconds(start, date_order, HISTORY), seconds(end, date_order, HISTORY)))
+        except AmbiguousDate as doubt:
+            raise SetupError(str(doubt)) from None
+        except Rejected:
+            continue
+    return found
+
+
+def steps_path(times: tuple[str, str], step: str) -> str:
+    return f"steps({', '.join(map(_quoted, times))}, '{step}')"
 
 
 class Guess:
@@ -94,7 +123,7 @@ class Guess:
         self.named_labels = [name for name in self._names if _LABEL.fullmatch(name)]
         self._times = [name for name in self._names if _TIME.fullmatch(name) and self._seconds(name)]
         readings = (each for output in self._outputs() for each in self._with_labels(output))
-        self._readings = [self._with_models(each) for each in readings]
+        self._readings = [each._replace(predictions=each.predictions | self._apart) for each in readings]
         self._readings.sort(key=self._misfit)
         self._headed = not all(math.isfinite(_number(name, numbers)) for name in self._names)
 
@@ -209,7 +238,7 @@ class Guess:
         if not {"unique_id", "ds"} <= spelt.keys():
             return []
         found = []
-        shared = {"group": spelt["unique_id"]} | self._horizon(spelt.get("cutoff"), spelt["ds"])
+        shared = {"group": spelt["unique_id"]}
         points = [name for name in numeric if name.lower() != "horizon"]
         for model in dict.fromkeys(_OF_A_FORECAST.sub("", name) for name in points):
             if paths := self._bounds(model, spelt) or self._middle(model, spelt):
@@ -228,26 +257,23 @@ class Guess:
         column = spelt.get(model.lower()) or spelt.get(f"{model.lower()}-median")
         return {"prediction": column} if column else {}
 
-    def _horizon(self, cutoff: str | None, time: str) -> dict[str, str]:
-        """Errors grow with each step ahead, so the steps must not share a calibration."""
-        if cutoff is None or any(name.lower() == "horizon" for name in self._names):
-            return {}
-        spans = set()
-        for start, end in zip(self._cells[cutoff], self._cells[time], strict=True):
-            try:
-                spans.add((seconds(start, self._date_order), seconds(end, self._date_order)))
-            except AmbiguousDate as doubt:
-                raise SetupError(str(doubt)) from None
-            except Rejected:
-                continue
-        step = usual_step(spans)
-        return {"horizon": f"steps({_quoted(cutoff)}, {_quoted(time)}, '{step}')"} if step else {}
+    @cached_property
+    def _apart(self) -> dict[str, str]:
+        """The paths that keep models, and steps ahead, from sharing a calibration."""
+        paths = {}
+        models = [name for name in self._names if name.lower() == "model"]
+        if self._combinations(models + candidates(self._names)) > self._combinations(models):
+            paths["model"] = candidate_path(self._names)
+        if times := forecast_times(self._names):
+            starts, ends = (self._cells[name] for name in times)
+            if step := usual_step(spans(starts, ends, self._date_order)):
+                paths["horizon"] = steps_path(times, step)
+        return paths
 
-    def _with_models(self, reading: Reading) -> Reading:
-        columns, path = candidates(self._names)
-        if any(len(self._values(name)) > 1 for name in columns):
-            return reading._replace(predictions=reading.predictions | {"model": path})
-        return reading
+    def _combinations(self, names: list[str]) -> int:
+        """How many different ones the first rows have in these columns."""
+        rows = zip(*(self._cells[name] for name in names), strict=True)
+        return len({tuple(map(str, row)) for row in rows if not any(map(missing, row))}) or 1
 
     def _point(self, name: str, known: bool) -> _Output:
         bounds = {end: column for end in ("lower", "upper") if (column := f"{name}_{end}") in self._numbers}

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from typing import Any
 
-from qhat.files import guessing
-from qhat.files.columns import Columns, missing
+from qhat.files import guessing, pooling
+from qhat.files.columns import Columns
 from qhat.files.fitting import Fitting
 from qhat.files.numbers import Numbers
 from qhat.files.table import Table
 from qhat.files.templates import Pairs, Templates
 from qhat.reading.mapping import Mapper
 from qhat.reading.times import AmbiguousDate
-from qhat_core.errors import Rejected, SetupError, show
+from qhat_core.errors import Rejected, SetupError
 
 log = logging.getLogger("qhat")
 
@@ -45,16 +45,15 @@ def pairs(
         return mapper.mapped(columns.row(cells, numbers, count), {"_index": count - 1}, *sides)
 
     read = Templates(columns, numbers, mapped).pairs
-    alike = _alike(table, good, fitting) if sides[0] else {}
+    guards = pooling.guards(table.names, fitting) if sides[0] else []
     for (number, cells), row_count in zip(chain(sample, table.records), counts or count(1), strict=False):
         try:
             if isinstance(cells, Rejected):
                 raise cells
             if text and not "".join(cells).isascii() and (error := columns.undecodable(cells)):
                 raise error
-            for index, value in alike.items():
-                if cells[index] != value and not missing(cells[index]):
-                    raise _two_models(table, value, cells[index])
+            for guard in guards:
+                guard.check(cells)
             found = read(cells, row_count)
             if isinstance(doubt := next(iter(found), None), AmbiguousDate):
                 raise SetupError(str(doubt))
@@ -63,19 +62,6 @@ def pairs(
             yield number, [error]
         except SetupError as error:
             yield number, error
-
-
-def _alike(table: Table, sample: list[Any], fitting: Fitting) -> dict[int, Any]:
-    """By its place, the first value of each column that would show a second model, unless the model is mapped."""
-    if "model" in fitting.options.prediction_fields or not sample:
-        return {}
-    places = map(table.names.index, guessing.candidates(table.names)[0])
-    return {place: fitting.first.setdefault(table.names[place], sample[0][place]) for place in places}
-
-
-def _two_models(table: Table, first: Any, second: Any) -> SetupError:
-    flags = guessing.Reading({"model": guessing.candidates(table.names)[1]}, {}).flags()
-    return SetupError(f"the table holds the models {show(first)} and {show(second)}; to keep them apart, add {flags}")
 
 
 def _understood(

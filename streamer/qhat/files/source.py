@@ -16,7 +16,7 @@ import jiter
 from qhat.files import pairing, parquet, table
 from qhat.files.arrival import Row, as_forecasts
 from qhat.files.fitting import Fitting
-from qhat.files.parts import parts_of
+from qhat.files.parts import partition_of, parts_of
 from qhat.files.templates import Pairs
 from qhat.reading.decode import decode
 from qhat.reading.rows import pairs as row_pairs
@@ -46,16 +46,18 @@ class Source(ExitStack):
         self._fitting, self._look_ahead = Fitting(settings, optional=bool(look_ahead)), look_ahead
         self._unit = "line"
         self._parts = parts_of(path)
+        self._named = partition_of(os.path.join(path, "*") if os.path.isdir(path) else path)  # so no column
         self._done = 0  # bytes in the parts before this one
         self._part = self.enter_context(ExitStack())
         self._begin(self._parts[0])
         self.size: int | None = None
         if self._raw.seekable():
-            self.size = os.fstat(self._raw.fileno()).st_size + sum(map(os.path.getsize, self._parts[1:]))
+            self.size = os.fstat(self._raw.fileno()).st_size + sum(map(_size, self._parts[1:]))
 
     def _begin(self, path: str) -> None:
         self._part.close()
         self._part_name = _shown(path)
+        self._partition = dict(partition_of(path).items() - self._named.items())
         try:
             file = open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
         except OSError as error:
@@ -85,7 +87,7 @@ class Source(ExitStack):
             yield from self._rows_of_part(sides, counts)
 
     def _rows_of_part(self, sides: tuple[bool, bool], counts: Iterator[int]) -> Iterator[Row]:
-        opened = self._open()
+        opened = _with_columns(self._open(), self._partition) if self._partition else self._open()
         found = (
             pairing.pairs(opened, self._fitting, self._part_name, sides, counts)
             if isinstance(opened, table.Table)
@@ -172,6 +174,25 @@ class Source(ExitStack):
                 yield line
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise SetupError(f"{self._part_name} is a damaged gzip file: {error}") from None
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError as error:
+        raise SetupError(f"cannot read {_shown(path)}: {error.strerror}") from None
+
+
+def _with_columns(opened: table.Table | Values, columns: dict[str, str | None]) -> table.Table | Values:
+    """Each row with these values too, where it has no such column of its own."""
+    if not isinstance(opened, table.Table):
+        return ((number, columns | value if isinstance(value, dict) else value) for number, value in opened)
+    added = {name: value or "" for name, value in columns.items() if name not in opened.names}
+    records = (
+        (number, cells if isinstance(cells, Rejected) else [*cells, *added.values()])
+        for number, cells in opened.records
+    )
+    return opened._replace(names=[*opened.names, *added], records=records)
 
 
 def _shown(path: str) -> str:

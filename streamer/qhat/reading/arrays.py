@@ -7,6 +7,7 @@ from typing import Any, Final
 import numpy as np
 from librt.vecs import vec
 
+from qhat.reading.plain import plain
 from qhat.reading.times import seconds
 from qhat.settings.loading import known
 from qhat_core.catalogue import EVENT_FIELDS, OUTPUT_FIELDS
@@ -14,7 +15,7 @@ from qhat_core.config import JoinConfig, ModelConfig, require
 from qhat_core.errors import Rejected
 from qhat_core.events import Event, Fields, Labelling, Prediction, Unreadable
 from qhat_core.scores.vectors import class_names
-from qhat_core.values import as_array, is_absent
+from qhat_core.values import as_array
 
 _WIDE: Final = ("probs", "logits", "box", "answers", "claims")  # fields whose value is a row of several
 _NUMERIC: Final = OUTPUT_FIELDS | {"id", "label"}
@@ -44,9 +45,9 @@ def check_fields(given: tuple[str, ...], context: frozenset[str]) -> None:
 def time_in(fields: Fields, context: frozenset[str]) -> float | None:
     """When an event says that it happened, if it does. Raises `Rejected`."""
     for key in sorted(_TIMES - context):
-        value = fields.get(key)
-        if not is_absent(value):
-            return seconds(value.item() if isinstance(value, np.generic) else value)
+        value = plain(fields.get(key))
+        if value is not None and value == value and value != "":
+            return seconds(value)
     return None
 
 
@@ -57,6 +58,13 @@ def _misspells(key: str, field: str) -> bool:
     return one_off or (key[:1] == field[0] and sorted(key) == sorted(field))
 
 
+def _without_nan(field: str, cells: list[Any]) -> list[Any]:
+    """Among names, NaN is how a frame says that there is none."""
+    return (
+        cells if field in _NUMERIC else [None if isinstance(each, float) and each != each else each for each in cells]
+    )
+
+
 class _Column:
     """An array or a data frame, by row. The headings of probabilities or logits name their classes."""
 
@@ -64,11 +72,11 @@ class _Column:
         self.field, self._numbers, self._width = field, vec[float](), 0
         self._rows: list[Any] = []
         if isinstance(given, list | tuple | range):
-            self._rows = list(given)
+            self._rows = _without_nan(field, list(given))
             self.count = len(self._rows)
             return
         array, by_class = np.atleast_1d(as_array(given)), field in ("probs", "logits")
-        headings = given.column_names if hasattr(given, "column_names") else getattr(given, "columns", ())
+        headings = given.column_names if hasattr(type(given), "column_names") else getattr(given, "columns", ())
         names = class_names(headings) if by_class or field == "claims" else None
         self.count = len(array)
         if names:
@@ -76,9 +84,8 @@ class _Column:
         elif by_class and type(array) is np.ndarray and array.ndim == 2 and array.dtype.kind == "f" and array.size:
             self._numbers, self._width = vec[float](np.ascontiguousarray(array, float).ravel()), array.shape[1]
         else:
-            self._rows = (array[:, 0] if array.shape[1:] == (1,) and field not in _WIDE else array).tolist()
-            if field not in _NUMERIC:  # among names, NaN is how a frame says that there is none
-                self._rows = [None if isinstance(each, float) and each != each else each for each in self._rows]
+            cells = array[:, 0] if array.shape[1:] == (1,) and field not in _WIDE else array
+            self._rows = _without_nan(field, cells.tolist())
 
     def row(self, index: int) -> Any:
         return self._numbers[index * self._width : (index + 1) * self._width] if self._width else self._rows[index]

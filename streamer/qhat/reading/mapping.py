@@ -116,7 +116,9 @@ class Mapper:
         self._warned = False
         for field in options.keep_fields:
             taken = field in ANSWER_FIELDS or field == "label"
-            require(not taken, f"keep_fields cannot pass through {field}, which answers have already; give it another name")
+            require(
+                not taken, f"keep_fields cannot pass through {field}, which answers have already; give it another name"
+            )
         paths = dict(options.prediction_fields)
         context = {
             CONTEXT + name: paths.get(name) or (name if names_in(name) else json.dumps(name)) for name in models.context

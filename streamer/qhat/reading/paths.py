@@ -11,7 +11,7 @@ from jmespath.exceptions import JMESPathError
 from qhat.reading.decimals import decimal
 from qhat.reading.decode import decode
 from qhat.reading.steps import steps
-from qhat.reading.times import AmbiguousDate, seconds
+from qhat.reading.times import HISTORY, AmbiguousDate, seconds
 from qhat_core.errors import Reason, Rejected, SetupError
 from qhat_core.events import Fields
 
@@ -34,7 +34,7 @@ class _Functions(functions.Functions):
     def _func_steps(self, start: Any, end: Any, step: str) -> int | None:
         if start is None or end is None:
             return None
-        return steps(seconds(start, self._date_order), seconds(end, self._date_order), step)
+        return steps(seconds(start, self._date_order, HISTORY), seconds(end, self._date_order, HISTORY), step)
 
     @functions.signature({"types": [], "variadic": True})
     def _func_decimal(self, *arguments: Any) -> Any:

@@ -6,6 +6,7 @@ from statistics import median
 import numpy as np
 
 from qhat.settings.loading import duration
+from qhat_core import limits
 
 _DAY = 86400
 _MONTH = 30.436875 * _DAY  # on average, which is near enough to round by
@@ -24,15 +25,20 @@ def steps(start: float, end: float, step: str) -> int:
 
 
 def usual_step(spans: Collection[tuple[float, float]]) -> str | None:
-    """Of some forecasts' starts and ends. None if all are the same number of steps ahead."""
-    nearest: dict[float, float] = {}
+    """Of some forecasts' starts and ends. None unless several come from one start.
+
+    Where there are more steps than a stream can have models, ten of them make one.
+    """
+    ahead: dict[float, list[float]] = {}
     for start, end in spans:
         if end > start:
-            nearest[start] = min(nearest.get(start, end - start), end - start)
-    if not nearest:
+            ahead.setdefault(start, []).append(end - start)
+    if all(len(lengths) == 1 for lengths in ahead.values()):
         return None
-    step = _named(median(nearest.values()), [time for span in spans for time in span])
-    return step if len({steps(start, end, step) for start, end in spans}) > 1 else None
+    length = median(map(min, ahead.values()))
+    while max(map(max, ahead.values())) >= limits.MODELS * length:
+        length *= 10
+    return _named(length, [time for span in spans for time in span])
 
 
 def _named(length: float, times: list[float]) -> str:

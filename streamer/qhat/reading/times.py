@@ -10,6 +10,7 @@ from dateutil import parser
 
 from qhat_core.errors import Reason, Rejected, show
 
+HISTORY = 1000  # the first year of times that only place a forecast, and are never read as a clock
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?", re.IGNORECASE)
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 _DOTTED = re.compile(r"\d\d?\.\d\d?\.\d")  # which is day first wherever it is used
@@ -19,10 +20,10 @@ class AmbiguousDate(Rejected):
     """Its day and month could be swapped."""
 
 
-def seconds(value: Any, order: str | None = None) -> float:
+def seconds(value: Any, order: str | None = None, first_year: int = 1970) -> float:
     """Since 1970. A time with no zone is UTC, and a number's unit is told by its size."""
     if isinstance(value, str):
-        value = _parse(value.strip(), order)
+        value = _parse(value.strip(), order, first_year)
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, date):
@@ -35,12 +36,12 @@ def seconds(value: Any, order: str | None = None) -> float:
     return float(given if given < 1e11 else given / (1e3 if given < 1e14 else 1e6 if given < 1e17 else 1e9))
 
 
-def _parse(text: str, order: str | None) -> Any:
+def _parse(text: str, order: str | None, first_year: int) -> Any:
     number = _NUMBER.fullmatch(text)
     try:
         if len(text) == 8 or not number:
             found = datetime.fromisoformat(text)
-            return found if found.year >= 1970 else text
+            return found if found.year >= first_year else text
     except ValueError:
         pass
     if number:
@@ -58,7 +59,7 @@ def _parse(text: str, order: str | None) -> Any:
         readings = {parser.parse(text[:64], dayfirst=day_first, default=datetime(1, 1, 1)) for day_first in orders}
         found = readings.pop()
         if not readings:
-            return found if found.year >= 1970 else text
+            return found if found.year >= first_year else text
         text, orders = f"{text} could be day first or month first; set --date-order to dmy or mdy", []
     if not orders:
         raise AmbiguousDate(Reason.BAD_FIELD, text)
