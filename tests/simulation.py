@@ -34,7 +34,8 @@ def thresholds(scores, due, warm=0, **settings):
             )
             hit = scores[which] <= issued.qhat
             verdict = Verdict(hit, trial, scores[which], hit, math.nan, math.nan, None)
-            outcome = Outcome("", issued, b"", None, 0, None, (0.0, -1), scores[which], verdict, trial, False, 0.0, 0.0)
+            event = "", issued, issued.context, b"", None, 0, None, (0.0, -1)
+            outcome = Outcome(*event, scores[which], verdict, trial, False, 0.0, 0.0)
             calibrator.learn(outcome, which, turn + 1, trial)
             when, which = next(arrivals, (None, None))
     return np.array(offered)

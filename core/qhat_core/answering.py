@@ -17,6 +17,7 @@ def answer(id: str, model: str, score: Score, output: bytes, issued: IssuedAnswe
     qhat, fit = issued.qhat, issued.fit
     ok = qhat != math.inf and qhat <= score.ceiling
     status = "ok" if ok else "warming_up" if qhat == math.inf else "unreachable"
+    more = None if more is None else more.copy()  # the caller may change its answer
     region: Any
     if isinstance(score, Interval):
         low, high = _ends(score, output, issued, issued.threshold())
@@ -26,7 +27,7 @@ def answer(id: str, model: str, score: Score, output: bytes, issued: IssuedAnswe
     elif not isinstance(score, ClassScore):
         region = score.region(output, qhat)
     elif fit is not None and fit.used:
-        more = {} if more is None else more.copy()
+        more = more or {}
         region, qhat = forms.classes(score, output, fit, fit.threshold, more)
     elif issued.shape is not None:
         region, shaped = shaping.fields(score, output, issued.shape)

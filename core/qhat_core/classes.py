@@ -33,20 +33,33 @@ class Classes:
         self.names: list[str] = []
         self.index: dict[str, int] = {}
         self.exact: dict[str | int, int] = {}  # the index, and each name that is a small whole number as one too
-        self._folded: dict[str, int | None] = {}
+        self.truncations = 0  # after each, a number may be given to another class
+        self._folded: dict[str, int | None] = {}  # None where several classes differ just in spelling
+        self._displaced: dict[int, int | None] = {}  # what each of those found there
         self.extend(names)
 
     def truncate(self, count: int) -> None:
         """Keep only the first `count`. No stored output may use the others."""
-        kept, self.names, self.index, self.exact, self._folded = self.names[:count], [], {}, {}, {}
-        self.extend(kept)
+        self.truncations += count < len(self.names)
+        while len(self.names) > count:
+            name = self.names.pop()
+            number = self.index.pop(name)
+            del self.exact[name]
+            if _WHOLE.fullmatch(name):
+                del self.exact[int(name)]
+            if number in self._displaced:
+                self._folded[_fold(name)] = self._displaced.pop(number)
+            else:
+                del self._folded[_fold(name)]
 
     def extend(self, names: Iterable[str]) -> None:
-        new = [name for name in names if name not in self.index]
+        new = [name for name in dict.fromkeys(names) if name not in self.index]
         if len(self.names) + len(new) > limits.CLASSES:
             raise Rejected(Reason.TOO_MANY_CLASSES, f"the model has more than the limit of {limits.CLASSES:,} classes")
         for name in new:
             folded = _fold(name)
+            if folded in self._folded:
+                self._displaced[len(self.names)] = self._folded[folded]
             self._folded[folded] = None if folded in self._folded else len(self.names)
             self.index[name] = self.exact[name] = len(self.names)
             if _WHOLE.fullmatch(name):

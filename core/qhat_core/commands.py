@@ -111,7 +111,7 @@ def _do(command: Command, model: Model, examples: list[Example], now: float) -> 
 def _latest(models: Models, labelled: Table) -> dict[str, list[IssuedAnswer]]:
     found: dict[str, list[IssuedAnswer]] = {}
     for issued in (issued for row in labelled.newest(_ROWS) for issued in row.answers):
-        if (model := models.of(issued)) and issued.label is not None and issued.turn >= model.scoring.first:
+        if (model := models.of(issued)) and issued.label is not None and issued.turn >= model.scoring.comparable_from:
             found.setdefault(model.name, []).append(issued)
     return found
 
@@ -120,7 +120,7 @@ def _view(model: Model, events: list[IssuedAnswer], plain: bool = False) -> _Vie
     score, learner, sizes, hits = model.scoring.score, model.learner, list[float](), list[bool]()
     model.learner = None if plain else learner
     for output, event in [(each.output, each) for each in events[:_EVENTS] if each.output is not None]:
-        answer, issued = model.foresee("", output, event.context)
+        answer, issued = model.foresee("", output, model.context_of(event))
         sizes.append(score.size(output, answer.region))
         hits.append(
             answering.verdict(score, output, issued, score.truth(output, event.label), model.level.alpha).covered

@@ -23,7 +23,7 @@ def deal(old: list[Engine], new: list[Engine], shard_of: Callable[[str], int]) -
     """Fill new engines, which leaves the old ones of no use. It pauses after some rows, and says when all is done."""
     for number, engine in enumerate(new):
         _take_models(engine, old[number % len(old) :] + old[: number % len(old)], Split(number, len(new)))
-    turns: dict[tuple[Model, Score], int | None] = {}
+    turns: dict[tuple[Model, Score], range] = {}
     rows = merge(
         *(_rows(engine, waiting) for engine in old for waiting in (False, True)), key=lambda each: each[2].time
     )
@@ -71,9 +71,10 @@ def _take_models(engine: Engine, old: list[Engine], split: Split) -> None:
         model.checkpoints.hasten()
 
 
-def _move(issued: IssuedAnswer, before: Model, model: Model, turn: int | None) -> None:
-    """It keeps its age among the model's predictions and labels."""
-    issued.turn = max(model.scoring.first, model.turn - (before.turn - issued.turn)) if turn is None else turn
+def _move(issued: IssuedAnswer, before: Model, model: Model, turns: range) -> None:
+    """It keeps its age among the model's predictions and labels, as far as the turns of its score allow."""
+    turn = model.turn - (before.turn - issued.turn)
+    issued.turn = min(max(turn, turns.start), turns.stop - 1)
     issued.number = max(0, model.totals.coverage.labels - (before.totals.coverage.labels - issued.number))
     issued.life = 0
     model.totals.pending += issued.pending

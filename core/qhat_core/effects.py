@@ -8,7 +8,7 @@ from mypy_extensions import mypyc_attr
 from qhat_core.classes import Classes
 from qhat_core.errors import Reason, Rejected
 from qhat_core.events import Event, Fields, Prediction
-from qhat_core.join.rows import IssuedAnswer
+from qhat_core.join.rows import Context, IssuedAnswer
 from qhat_core.values import name, number
 
 # Every field that an answer can have in JSON, besides its region.
@@ -139,6 +139,7 @@ class Outcome:
         self,
         id: str,
         issued: IssuedAnswer,
+        context: Context,
         output: bytes,
         label: Any,
         truth: Any,
@@ -153,7 +154,8 @@ class Outcome:
         replaces: "Outcome | None" = None,
     ) -> None:
         self.id: Final = id
-        self.issued: Final = issued  # with the model's name, the context and the threshold
+        self.issued: Final = issued  # with the model's name and the threshold
+        self.context: Final = context  # with a value for each field that the `context` setting names now
         self.output: Final = output
         self.label: Final = label
         self.truth: Final = truth  # the label as its score reads it; None for a class that the model never offered

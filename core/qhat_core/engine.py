@@ -26,7 +26,7 @@ from qhat_core.model import Model, load_model
 from qhat_core.models import Models
 from qhat_core.records import record
 from qhat_core.report import StreamTotals
-from qhat_core.state import format_1
+from qhat_core.state import format_1, format_2
 from qhat_core.state.parts import Key, Saver, by_model, decode, encode
 from qhat_core.values import check_label, identifier, optional
 
@@ -67,13 +67,14 @@ class Engine:
         id, group = identifier(fields.get("id")), optional(fields, "group")
         model = self.models.find(fields)
         context = Context(self.now if event.at is None else event.at, group, model.context_values(fields))
-        output = model.scoring.read(id, fields)
-        row, repeated = self._find(id), None
+        row, output, repeated = self._find(id), b"", None
+        for earlier in () if row.closed else row.answers:
+            if earlier.model == model.name and earlier.life == model.life:
+                repeated = model.repeat(id, fields, earlier)
+        if repeated is None:
+            output = model.scoring.read(id, fields, model.scoring.score)
         if row.closed:
             row = self._reopened(id, row)
-        for earlier in row.answers:
-            if earlier.model == model.name and earlier.life == model.life:
-                repeated = model.repeat(id, output, fields, earlier)
         if model.batch < 0 or model.undecided:
             new = not model.turn and not model.calibrated()
             if new and model.config.adapts and (other := self.models.predecessor(model)):
@@ -207,7 +208,7 @@ class Engine:
     def _hold(self, id: str, row: JoinRow, label: Label, origin: object) -> None:
         """An early label waits. Of too many under one id, the oldest expires."""
         if (expired := self._overdue.find(id)) and (model := self.models.by_name.get(expired[0])):
-            model.totals.came_late(label.time - expired[1])
+            model.totals.came_late((label.time or self.now) - expired[1])
             self._changed(model)
         early, label.origin = [each for each in row.labels if not each.used], origin
         if len(rivals := [each for each in row.rivals(label) if not each.used]) > 1:
@@ -374,6 +375,7 @@ class Engine:
         stored = by_model(parts)
         if not stored:
             return []
+        settings = stored[""].get("engine", "settings")
         head, overdue = stored[""].get("engine"), stored.pop("").get_map("engine", "overdue")
         self._overdue = Overdue(decode(overdue["slots"]) if overdue else {})
         self.now, self.join.order, self._renamed = head["now"], head["order"], head.get("renamed", {})
@@ -383,6 +385,8 @@ class Engine:
         for name, its_parts in sorted(stored.items()):
             if format_1.is_format_1(its_parts):
                 format_1.upgrade(its_parts)
+            elif settings is not None:
+                format_2.add_terms(its_parts, settings)
             try:
                 model = load_model(its_parts, self.config.of(its_parts.get("model")["identity"][0]))
             except Rejected as error:

@@ -93,6 +93,19 @@ class Model:
             return ()
         return tuple([optional(fields, key if key in fields else name) for name, key in self._context])
 
+    def context_of(self, issued: IssuedAnswer) -> Context:
+        """Its context under the present settings, which may name other fields than it was answered with."""
+        context = issued.context
+        if issued.turn >= self.scoring.first and len(context.values) == len(self._context):
+            return context
+        values = self.named_context(issued)
+        return Context(context.time, context.group, tuple([values.get(name) for name in self.config.context]))
+
+    def named_context(self, issued: IssuedAnswer) -> dict[str, str | None]:
+        """The context values of an answer by field. None are given if the fields' names were never stored."""
+        names, values = self.scoring.at(issued.turn).config.context, issued.context.values
+        return dict(zip(names, values, strict=True)) if len(names) == len(values) else {}
+
     def clock(self) -> int:
         return self.turn if self.frozen is None else self.frozen
 
@@ -174,14 +187,13 @@ class Model:
             found[key] = own if low and high else min(threshold, own) if low else max(threshold, own)
         return found
 
-    def repeat(self, id: str, output: bytes, fields: Fields, issued: IssuedAnswer) -> Answer:
-        """Give the answer that this prediction was given before. A former score may read the event differently."""
+    def repeat(self, id: str, fields: Fields, issued: IssuedAnswer) -> Answer:
+        """Give the answer that this prediction was given before. It is read as it was then."""
         score = self.scoring.at(issued.turn)
+        output = self.scoring.read(id, fields, score)
         try:
-            if score is not self.scoring.score:
-                output = score.read(id, fields)
             if crc32(output) != issued.digest and score.config.classes:
-                with suppress(Rejected):  # it may have been answered before its left-out classes were known
+                with suppress(Rejected):  # older state does not say whether its left-out classes were known
                     output = type(score)(replace(score.config, classes=()), score.classes).read(id, fields)
             if crc32(output) != issued.digest:
                 raise Rejected(Reason.CONFLICT, f"model {show(self.name)} already predicted id {show(id)}, differently")
@@ -219,6 +231,7 @@ class Model:
         return Outcome(
             id,
             issued,
+            self.context_of(issued),
             output,
             label,
             truth,
@@ -342,14 +355,13 @@ class Model:
     def calibration(self) -> bytes:
         """All that answers depend on, for `restore`."""
         origin = self.seeded, self.commanded, self.inherited, self.own_from
-        return bundled((self.config.alpha, self.scoring.recipes[-1], origin), self._save_calibration)
+        return bundled((self.config.alpha, self.scoring.recipes[-1].measure, origin), self._save_calibration)
 
     def restore(self, calibration: bytes) -> None:
         """Totals and pending predictions stay as they are. Raises `SetupError`."""
         (alpha, recipe, origin), stored = unbundled(calibration)
-        require(
-            recipe[:2] == list(self.scoring.recipes[-1][:2]), f"model {self.name!r} has had another score since then"
-        )
+        same_score = tuple(recipe[:2]) == self.scoring.recipes[-1].measure
+        require(same_score, f"model {self.name!r} has had another score since then")
         self._restart(replace(self.config, alpha=alpha), "alpha")
         self.triage = self._new_triage()
         self._load_calibration(stored, True)

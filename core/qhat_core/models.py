@@ -60,7 +60,7 @@ class Models:
             alike = (other.base, other.identity.horizon) == (model.base, model.identity.horizon)
             if (
                 alike
-                and other.scoring.recipes[-1][:2] == model.scoring.recipes[-1][:2]
+                and other.scoring.recipes[-1].measure == model.scoring.recipes[-1].measure
                 and other.calibrator.has_scores()
             ):
                 found = other if found is None or (other.last, other.name) > (found.last, found.name) else found
@@ -122,7 +122,7 @@ class Models:
                 )
                 self.by_name.clear()
                 for name, (old, count) in before.items():
-                    old.scoring.forget_classes(count)
+                    old.scoring.classes.truncate(count)
                     self.by_name[name] = old
                 raise SetupError(
                     f"most labels, such as {shown}, are not among the classes {classes}; set classes to match"
@@ -133,7 +133,7 @@ class Models:
         model, label, group = self.find(row), row.get("label"), optional(row, "group")
         values = model.context_values(row)
         scoring = model.scoring
-        output = scoring.read(identifier(row.get("id")), row)
+        output = scoring.read(identifier(row.get("id")), row, scoring.score)
         try:
             truth = scoring.score.truth(output, check_label(scoring.default_label if label is None else label))
         except Rejected:

@@ -34,9 +34,8 @@ def record(model: Model, outcome: Outcome) -> Fields:
         "prediction_time": issued.context.time or None,
         "label_time": issued.context.time + outcome.delay or None,
     }
-    if len(issued.context.values) == len(model.config.context):
-        for key, value in zip(model.config.context, issued.context.values, strict=True):
-            about[f"context_{key}" if key in judged else key] = value
+    for key, value in model.named_context(issued).items():
+        about[f"context_{key}" if key in judged else key] = value
     return about | judged
 
 

@@ -57,7 +57,7 @@ class Inline:
             model = self._find(fields)
             at = time_in(fields, frozenset(model.config.context))
             context = Context(at or time.time(), optional(fields, "group"), model.context_values(fields))
-            output = model.scoring.read(id, fields)
+            output = model.scoring.read(id, fields, model.scoring.score)
             if model.learner is not None:
                 model.learner.silence += 1
             return model.foresee(id, output, context)[0]

@@ -4,9 +4,13 @@ from bisect import bisect_left, bisect_right, insort
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from qhat import Monitor, Rejected
 from qhat_core.calibrators.ranks import Ranks
 from qhat_core.calibrators.recent import Recent
+from qhat_core.classes import Classes
 
 
 @pytest.mark.parametrize("distinct", [3, 10**9])
@@ -39,3 +43,24 @@ def test_recent_windows_hold_the_latest_predictions_whenever_their_labels_come(d
             assert (recent.held >= length) == (len(plain) >= length)
             if recent.held >= length:
                 assert list(recent.ordered(length)) == sorted(score for _, score in plain[-length:])
+
+
+SPELLINGS = st.lists(st.sampled_from(["cat", "Cat", "CAT", "1", "1.0", "true", "dog", "2"]), unique=True)
+
+
+@given(SPELLINGS, SPELLINGS)
+def test_classes_that_are_taken_back_leave_no_trace(kept, rejected):
+    classes, fresh = Classes(kept), Classes(kept)
+    classes.extend(rejected)
+    classes.truncate(len(kept))
+    assert (classes.names, classes.index, classes.exact) == (fresh.names, fresh.index, fresh.exact)
+    for label in ("cat", "cAt", "1.00", "TRUE", "DOG", "2.0"):
+        assert classes.find(label) == fresh.find(label)
+
+
+def test_the_classes_of_a_rejected_event_are_named_anew_by_the_next():
+    monitor = Monitor()
+    monitor.predict_one("x", probs={"a": 1.0})
+    with pytest.raises(Rejected, match="already predicted"):
+        monitor.predict_one("x", probs={"a": 0.6, "b": 0.4})
+    assert monitor.predict_one("y", probs={"a": 0.6, "b": 0.4}).set == ["a", "b"]

@@ -40,6 +40,27 @@ def test_a_large_window_agrees_with_a_sorted_list():
             assert window.rank(250) == sum(value <= 250 for value in ordered)
 
 
+@pytest.mark.parametrize("lateness", [0, 300, 6000])
+def test_corrections_agree_with_a_plain_map_however_late_the_labels_came(lateness):
+    random = np.random.default_rng(0)
+    turns = np.argsort(np.arange(9000) + random.exponential(lateness, 9000)).tolist()
+    window, plain = Window(5000), {}
+    for count, turn in enumerate(turns, 1):
+        if len(plain) == window.capacity:
+            del plain[next(iter(plain))]
+        plain[turn] = float(random.integers(100))
+        window.add(plain[turn], turn=turn)
+        if not count % 20:
+            old, score = turns[random.integers(count)], random.choice([math.nan, random.integers(100)])
+            assert window.revise(old, score) == (old in plain)
+            if old in plain:
+                plain[old] = score
+            plain = {turn: score for turn, score in plain.items() if not math.isnan(score)}
+            assert dict(zip(window.turns().tolist(), window.scores().tolist(), strict=True)) == plain
+            assert window.turns().tolist() == list(plain)
+            assert window.kth(len(plain) // 2 + 1) == sorted(plain.values())[len(plain) // 2]
+
+
 @pytest.mark.parametrize("percent", range(1, 100, 7))
 def test_rank_is_exact(percent):
     level = Level(percent / 100)

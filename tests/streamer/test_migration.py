@@ -107,6 +107,12 @@ def test_the_checkpoints_of_format_2_can_be_gone_back_to(kind, opened):
     assert state.report().threshold == sample["undone"]
 
 
+def test_an_answer_of_format_2_keeps_its_ends_if_the_upgrade_changes_the_cap():
+    sample = FORMAT_2["residual"]
+    state = FromTopic(sample | {"settings": sample["settings"] | {"cap": -1000, "context": ["city"]}})
+    assert state.feed([each | {"at": 0} for each in sample["repeats"]]) == sample["issued"]
+
+
 def test_the_sample_of_format_2_has_each_learned_model_and_every_state_of_a_label():
     assert {"lac", "residual", "scaled", "cqr"} <= {
         kind for kind, each in FORMAT_2.items() if each["before"]["learned"]

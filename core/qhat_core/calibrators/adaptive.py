@@ -74,9 +74,7 @@ class Adaptive(Rolling):
         if outcome.trial and outcome.replaces is not None and not math.isnan(score):
             self.integral_error += outcome.verdict.plain_hit - outcome.replaces.verdict.plain_hit
         self.waiting = min(self.waiting, self.scores.length)
-        self.pool.recent.revise(outcome.issued.turn, score)
-        if self.pool.blocks and self.scores.length:
-            self.pool.redraw(self.scores, everything=True)
+        self.pool.revise(self.scores, outcome.issued.turn, score)
         return True
 
     def age(self, now: float, query: Query) -> None:

@@ -20,6 +20,7 @@ TILT_DRIFTING: Final = 0.1
 TILT_STILL: Final = 0.8
 SWING: Final = 8  # blocks over which excess misses are summed
 SWING_MEMORY: Final = 512  # and over which that sum's variance is taken
+STALE: Final = 1024  # a curve is drawn anew before corrections can have changed one in so many of its scores
 MEMORY: Final = 32  # blocks of loss to remember: about 50 misses, or four lags if that is more
 
 
@@ -46,6 +47,7 @@ class Pool:
             longest
         ]
         self.blocks = 0
+        self.corrections = 0
         self.swing = 0.0  # the longest window's recent excess of misses, in standard deviations of a block
         self.variance = 2.0  # of the swing, as a multiple of what chance alone gives
         self.drift_level = 1.0  # 0 on a stream that is still, and 1 on one that clearly drifts
@@ -61,6 +63,7 @@ class Pool:
         arrays = {"curves": list(self._curves), "losses": list(self._losses), "past": list(self._past)}
         return {
             "blocks": self.blocks,
+            "corrections": self.corrections,
             "swing": self.swing,
             "variance": self.variance,
             "unrest": self.drift_level,
@@ -74,6 +77,7 @@ class Pool:
             part["variance"],
             part["unrest"],
         )
+        self.corrections = part.get("corrections", 0)
         self._pooled = [vec[float]()] * LAGS
         self._curves, self._losses, self._past = (
             vec[float](part["curves"]),
@@ -130,11 +134,22 @@ class Pool:
 
     def redraw(self, window: Window, everything: bool) -> None:
         """Draw a window's curve anew once a sixteenth of it has changed. One that is not yet full uses all scores."""
+        self._redraw(window, 0 if everything else self.blocks, 16 * self.block)
+
+    def revise(self, window: Window, turn: int, score: float) -> None:
+        """Follow a correction that the window has taken. NaN forgets the turn's score."""
+        self.recent.revise(turn, score)
+        self.corrections += 1
+        if window.length:
+            self._redraw(window, self.corrections, STALE)
+
+    def _redraw(self, window: Window, changes: int, scores: int) -> None:
+        """Draw the curves that are due. One lasts for a change for every so many of its `scores`."""
         if not len(self._curves):
             return
         whole = vec[float]()
         for each, length in enumerate(self.lengths):
-            if everything or not self.blocks % max(1, min(length, window.length) // (16 * self.block)):
+            if not changes % max(1, min(length, window.length) // scores):
                 if each < self._windows - 1 and length <= min(self.recent.held, window.length):
                     self._draw(each, self.recent.ordered(length))
                 else:

@@ -1,9 +1,10 @@
 """The latest scores in order of prediction, so that a straggler or a sorted burst does not pass for news."""
 
+import math
 from typing import Any
 
 import numpy as np
-from librt.vecs import append, vec
+from librt.vecs import append, extend, vec
 from mypy_extensions import i64
 
 
@@ -37,10 +38,17 @@ class Recent:
 
     def revise(self, turn: int, score: float) -> None:
         """NaN forgets the turn's score."""
-        scores, turns = self.contents()
-        scores = np.where(turns == turn, score, scores)
-        kept = ~np.isnan(scores)
-        self.fill(scores[kept], turns[kept])
+        start = max(0, self.held - self._needed)
+        place = int(np.asarray(self._turns).searchsorted(turn, "right")) - 1
+        if place < start or self._turns[place] != turn:
+            return
+        if not math.isnan(score):
+            self._scores[place] = score
+            return
+        scores, turns = self._scores[start:place], self._turns[start:place]
+        self._scores = extend(scores, self._scores[place + 1 :])
+        self._turns = extend(turns, self._turns[place + 1 :])
+        self.held = len(self._turns)
 
     def fill(self, scores: Any, turns: Any) -> None:
         """Hold what adding just these would leave."""

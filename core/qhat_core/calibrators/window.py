@@ -13,6 +13,7 @@ from qhat_core.state.parts import Saver, Stored
 
 UNDATED: Final = -math.inf  # the time of a calibration score, whose age counts from its first use
 ROW: Final = np.dtype([("score", "<f8"), ("time", "<f8"), ("turn", "<i8")])  # the turn of a calibration score is -1
+_NEAR: Final = 256  # rows, which numpy compares as quickly as one
 _CHUNK: Final = 64  # rows in one stored part, so that a commit never rewrites the window
 
 
@@ -73,6 +74,10 @@ class Window:
         self._scores[place], self._times[place], self._turns[place] = score, time, turn
         self.length += 1
         self.added += 1
+        self._enter(score)
+
+    def _enter(self, score: float) -> None:
+        """Note a score for the sorted order. After many with no question asked, it is cheaper to sort anew."""
         if self._sorted is not None:
             self._entered.append(score)
             if len(self._entered) > 32 + self.length // 256:
@@ -97,22 +102,22 @@ class Window:
     def turn(self, index: int) -> int:
         return self._turns[self._place(index)]
 
-    def _column(self, ring: Any, start: int) -> Any:
+    def _column(self, ring: Any, start: int, stop: int) -> Any:
         values, first = np.asarray(ring), self._place(start)
-        end = first + self.length - start
+        end = first + stop - start
         return np.concatenate((values[first:end], values[: max(0, end - len(values))]))
 
     def scores(self) -> Any:
-        return self._column(self._scores, 0)
+        return self._column(self._scores, 0, self.length)
 
     def turns(self) -> Any:
-        return self._column(self._turns, 0)
+        return self._column(self._turns, 0, self.length)
 
     def rows(self, start: int = 0) -> Any:
         """From an index on, oldest first, each as a `ROW`."""
         rows = np.empty(self.length - start, ROW)
         for field, ring in (("score", self._scores), ("time", self._times), ("turn", self._turns)):
-            rows[field] = self._column(ring, start)
+            rows[field] = self._column(ring, start, self.length)
         return rows
 
     def rows_since(self, turn: int) -> Any:
@@ -138,21 +143,47 @@ class Window:
 
     def revise(self, turn: int, score: float, mask: int = -1) -> bool:
         """Give a turn another score, or with NaN none, and say if it had one. Only `mask`'s bits count."""
-        if not len(found := np.flatnonzero(self.turns() & mask == turn & mask)):
+        if (index := self._find(turn & mask, mask)) < 0:
             return False
-        index, self._level, self._revised = int(found[-1]), None, self._revised + 1
-        self._sorted, self._entered, self._left = None, [], []
-        self._scores[self._place(index)] = score
+        self._level = None
+        self._revised += 1
+        if self._sorted is not None:
+            self._left.append(self.score(index))
         if math.isnan(score):
-            for later in range(index, 0, -1):
-                to, source = self._place(later), self._place(later - 1)
-                self._scores[to], self._times[to], self._turns[to] = (
-                    self._scores[source],
-                    self._times[source],
-                    self._turns[source],
-                )
-            self._evict()
+            self._close_gap(index)
+        else:
+            self._scores[self._place(index)] = score
+            self._enter(score)
         return True
+
+    def _find(self, turn: int, mask: int) -> int:
+        """Its index, or -1. Labels come roughly in order of turn, so the search widens from where that puts it."""
+        low, high = 0, self.length
+        while high - low > _NEAR:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self.turn(middle) & mask <= turn else (low, middle)
+        reach = _NEAR
+        while True:
+            start, stop = max(0, low - reach), min(self.length, high + reach)
+            (found,) = (self._column(self._turns, start, stop) & mask == turn).nonzero()
+            if len(found):
+                return start + int(found[-1])
+            if stop - start == self.length:
+                return -1
+            reach *= 8
+
+    def _close_gap(self, index: int) -> None:
+        """Drop one row, by moving up those on its shorter side."""
+        step, last = (1, self.length - 1) if 2 * index > self.length else (-1, 0)
+        while index != last:
+            to, source = self._place(index), self._place(index + step)
+            self._scores[to] = self._scores[source]
+            self._times[to] = self._times[source]
+            self._turns[to] = self._turns[source]
+            index += step
+        if step < 0:
+            self._oldest = self._place(1)
+        self.length -= 1
 
     def _evict(self) -> float:
         score = self._scores[self._oldest]

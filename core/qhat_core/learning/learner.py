@@ -84,7 +84,7 @@ class Learner:
         if isinstance(self._score, Interval):
             self.positive = -1 if truth < 0 or self.positive < 0 else self.positive + 1
         harm = 0.0 if fit is None else self._harm(outcome, fit)
-        lesson = Lesson(issued.turn, issued.context, outcome.output, truth, fit, outcome.verdict.learned, harm)
+        lesson = Lesson(issued.turn, outcome.context, outcome.output, truth, fit, outcome.verdict.learned, harm)
         self.silence = 0
         if self._gate.passes(lesson):
             self._learn(lesson, True, clock, outcome.time)
@@ -100,7 +100,7 @@ class Learner:
             stratum = None if fit is None or fit.threshold == math.inf else fit.stratum
             self.strata.revise(stratum, turn, score, outcome.covered - before.covered)
             self.strata.refresh(outcome.time)
-            rows = self._rows(Lesson(turn, outcome.issued.context, outcome.output, outcome.truth, None, score, 0.0))
+            rows = self._rows(Lesson(turn, outcome.context, outcome.output, outcome.truth, None, score, 0.0))
             fresh = self._forecaster.forecast(outcome.output, rows, _LONG)
             self._forecaster.learn(outcome.output, outcome.truth, rows, fresh, False)
 
@@ -118,11 +118,8 @@ class Learner:
         return (1.0 if plain else 0.0) - (1.0 if learned else 0.0)
 
     def _rows(self, lesson: Lesson) -> vec[i64]:
-        context, forecaster = lesson.context, self._forecaster
-        forecaster.make_room()
-        if len(context.values) != len(self._config.context):  # it was answered under other settings
-            context = Context(context.time, context.group, (None,) * len(self._config.context))
-        return forecaster.cells.find(context, self._bins.of(self._score.signals(lesson.output)[0]))
+        self._forecaster.make_room()
+        return self._forecaster.cells.find(lesson.context, self._bins.of(self._score.signals(lesson.output)[0]))
 
     def _learn(self, lesson: Lesson, notice: bool, clock: int, now: float) -> None:
         """The window takes a score as it was issued. If the learner knew far less then, it is taken as of now."""

@@ -136,7 +136,7 @@ class Segments(Observer):
         self._keep(np.argsort(np.argsort(-worth, kind="stable")) < limits.SEGMENTS // 2)
 
     def judged(self, outcome: Outcome, calibrator: Calibrator) -> None:
-        context, now = outcome.issued.context, outcome.time
+        context, now = outcome.context, outcome.time
         if len(self._names) + len(context.values) + 3 > limits.SEGMENTS:
             self._make_room()
         if self._signals.add(outcome.signal, context.time, now):
@@ -144,10 +144,9 @@ class Segments(Observer):
         rows = vec[i64](capacity=4)
         if context.group is not None:
             rows = append(rows, self._row("group", context.group))
-        if len(context.values) == len(self._context):  # or it was answered under other settings
-            for index in range(len(context.values)):
-                if (value := context.values[index]) is not None and self._context[index] != "group":
-                    rows = append(rows, self._row(self._context[index], value))
+        for index in range(len(context.values)):
+            if (value := context.values[index]) is not None and self._context[index] != "group":
+                rows = append(rows, self._row(self._context[index], value))
         given = len(rows)
         if outcome.top >= 0:
             rows = append(rows, self._row(_CLASS, self._score.classes.names[outcome.top]))
@@ -163,8 +162,8 @@ class Segments(Observer):
 
     def corrected(self, outcome: Outcome, before: Outcome) -> None:
         """Only the counts. The charts go by labels as they first came."""
-        change, context = float(before.covered - outcome.covered), outcome.issued.context
-        named = [("group", context.group), *zip(self._context, context.values, strict=False)]
+        change, context = float(before.covered - outcome.covered), outcome.context
+        named = [("group", context.group), *zip(self._context, context.values, strict=True)]
         named.append((_CLASS, self._score.classes.names[outcome.top] if outcome.top >= 0 else None))
         rows = {self._rows[field].get(value, -1) for field, value in named if value is not None}
         for row in (rows | {int(self._ranges[self._signals.bin(outcome.signal)])}) - {-1}:

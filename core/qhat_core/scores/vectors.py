@@ -233,15 +233,18 @@ class Packer:
         self._count = max([classes.index[name] + 1 for name in listed], default=0)
         # How the last event was laid out, which the next most likely shares.
         self._names: Names = None
+        self._truncations = 0  # of the classes, by then
         self._order = vec[i64]()
         self._rest, self._narrow, self._tail = 0, False, b""
         # The last output that was unpacked, which is asked for several times in a row.
         self._output, self._offered = b"", Offered(vec[float](), None)
 
     def pack(self, names: Names, values: vec[float]) -> bytes:
-        if len(values) != len(self._order) or (names is not self._names and names != self._names):
+        alike = len(values) == len(self._order) and (names is self._names or names == self._names)
+        if not alike or self._truncations != self._classes.truncations:
             self._lay_out(self._list_names(len(values)) if names is None else self._map_names(names))
             self._names = names
+            self._truncations = self._classes.truncations
         packed, given = BytesWriter(), 0.0
         for place in self._order:
             self._write(packed, values[place])
