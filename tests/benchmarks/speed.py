@@ -1,4 +1,4 @@
-"""qhat beside its peers, by CPU time, in one run. Name `engine`, `kafka` or `scale` to run only those parts."""
+"""qhat beside its peers, by CPU time, in one run. Name `engine`, `kafka`, `scale` or `rare` to run only those parts."""
 
 import gc
 import itertools
@@ -9,13 +9,14 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from qhat import Monitor
+from qhat import Monitor, Rejected
 from qhat.web.board import Board, ShardView
 from qhat.web.server import serve
 from qhat_core.calibrators.window import Level, Window
@@ -127,6 +128,39 @@ def scale():
     yield "ten times the stream", singly("adaptive", 2_000_000), "the usual stream", usual, None
 
 
+def corrections(window, count=2000):
+    """The rates of whole events, and of corrections to any of a full window's labels, taken in turn."""
+    random, monitor = np.random.default_rng(0), Monitor(window=window, max_settled=2 * window)
+    monitor.predict_many(range(window), prediction=np.zeros(window))
+    monitor.learn_many(range(window), random.normal(size=window))
+    seconds = np.zeros(2)
+    for id, old in enumerate(random.integers(count, window, count).tolist(), window):
+        seconds[0] += 1 / rate(lambda id=id: (monitor.predict_one(id, prediction=0), monitor.learn_one(id, 0.5)), 1)
+        seconds[1] += 1 / rate(partial(monitor.learn_one, old, random.normal()), 1)
+    return count / seconds
+
+
+def rejections(classes, count=2000):
+    """The rates of good predictions, and of conflicting ones that each name a new class."""
+    monitor = Monitor(classes=[str(each) for each in range(classes)], method="rolling")
+    monitor.predict_one("x", probs={"new": 1.0})
+
+    def conflict():
+        for id in range(count):
+            with suppress(Rejected):
+                monitor.predict_one("x", probs={f"new {id}": 1.0})
+
+    good = rate(lambda: [monitor.predict_one(id, probs={"new": 1.0}) for id in range(count)], count)
+    return good, rate(conflict, count)
+
+
+def rare():
+    usual, corrected = corrections(100_000)
+    yield "a correction, at a window of 100,000", corrected, "a prediction and its label", usual, 0.5
+    usual, rejected = rejections(49_000)
+    yield "a rejected event that names a new class, among 49,000", rejected, "a good prediction", usual, 0.5
+
+
 def messages(n, prefix=""):
     probs, labels = data(min(n, EVENTS))
     rows = [json.dumps(row) for row in probs.round(6).tolist()]
@@ -227,8 +261,10 @@ SHORT = []
 if __name__ == "__main__":
     logging.disable()  # the alarms
     rows = []
-    for part in sys.argv[1:] or ("engine", "scale", "kafka"):
-        for work, ours, other, theirs, target in {"engine": engine, "scale": scale, "kafka": kafka}[part]():
+    for part in sys.argv[1:] or ("engine", "scale", "rare", "kafka"):
+        for work, ours, other, theirs, target in {"engine": engine, "scale": scale, "rare": rare, "kafka": kafka}[
+            part
+        ]():
             rows.append((work, f"{ours:,.0f}", other, f"{theirs:,.0f}", f"{ours / theirs:.3g}", target or ""))
             SHORT.extend([f"{work} against {other}"] * bool(target and ours / theirs < target))
     table(("work", "per CPU-second", "beside", "per CPU-second", "ratio", "target"), rows)

@@ -10,6 +10,7 @@ NEEDS = {
     "batch": ["crepes==0.9.1", "mapie==1.6.0"],
     "nannyml": ["nannyml==0.13.1", "pandas<3", "scikit-learn<1.6", "category-encoders<2.7", "statsmodels"],
     "release": [f"git+{CACHE.parents[1].as_uri()}@479cc8b", "pyarrow"],
+    "oracle": [f"git+{CACHE.parents[1].as_uri()}@ac7ce43"],
     "quix": ["quixstreams"],
 }
 
