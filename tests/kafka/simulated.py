@@ -197,15 +197,15 @@ class Storm:
         for _ in range(self.random.randint(1, 6)):
             self.truth[id := str(len(self.truth))] = self.random.gauss(0, 1)
             self.unlabelled.append(id)
-            self._produce("p", {"id": id, "prediction": 0})
+            self.produce("p", {"id": id, "prediction": 0})
         for _ in range(self.random.randint(0, min(6, len(self.unlabelled)))):
             id = self.unlabelled.pop(self.random.randrange(len(self.unlabelled)))
             self.labels[id] = [self.random.gauss(0, 2)] * (self.random.random() < 0.2) + [self.truth[id]]
             for label in self.labels[id]:
-                self._produce("l", {"id": id, "label": label}, id.encode())
+                self.produce("l", {"id": id, "label": label}, id.encode())
         if self.random.random() < 0.1:
             self.garbage += 1
-            self._produce("p", "garbage")
+            self.produce("p", "garbage")
         if self.random.random() < 0.15 and self.is_everywhere():
             action = self.random.choice(["recalibrate", "undo", "set-alpha", "freeze", "resume", "resume"])
             self.command(action, recent=20, alpha=self.random.choice([0.1, 0.2, 0.3]))
@@ -222,7 +222,7 @@ class Storm:
         ids = {json.loads(each.value)["id"] for each in self.cluster.committed_messages("o")[:50]}
         return all(len({shard_of(id, count) for id in ids}) == count for count in (2, 3))
 
-    def _produce(self, topic, event, key=None):
+    def produce(self, topic, event, key=None):
         self.cluster.append(Message(topic, key or self.random.randbytes(4), json.dumps(event).encode()))
 
     def step(self, seconds):
@@ -281,7 +281,7 @@ class Storm:
         for _ in range(20):
             self.send()
             self.time.sleep(1)
-            self._produce("p", {"id": f"passing {self.time.now}", "model": "passing", "prediction": 0})
+            self.produce("p", {"id": f"passing {self.time.now}", "model": "passing", "prediction": 0})
         self.command("remove", "passing")
         self.time.sleep(1)
 

@@ -1,5 +1,6 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -152,3 +153,18 @@ def test_the_later_of_two_labels_stands_whichever_is_read_first(broker, deploy, 
     counts = ("qhat_corrected_labels_total", "qhat_duplicate_labels_total")
     until(lambda: sum(map(qhat.value, counts)) == 300, lambda: qhat.log)
     assert per_shard(qhat, "qhat_threshold") == [1] * 3
+
+
+@pytest.mark.parametrize(("old", "new"), [(2, 3), (3, 2)])
+def test_a_command_that_waits_through_a_change_of_shards_hears_from_the_new_ones(deploy, cli, old, new):
+    app = deploy(flags=["--method", "rolling"])
+    first = app.start("--labels", app.predictions, "--shards", old)
+    app.predict(labelled(range(90), 1))
+    first.reach("qhat_labels_total", 90)
+    first.stop()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(commander(cli, app), "set-alpha", 0.2, "--timeout", 120)
+        until(lambda: any(each.key == b"command" for each in app.broker.records(f"{app.output}.commands")), "it")
+        app.start("--labels", app.predictions, "--shards", new)
+        code, out, err = waiting.result()
+    assert (code, out.count("default"), err) == (0, new, "")

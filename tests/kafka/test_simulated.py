@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from qhat.kafka.clients.messages import Message
 from qhat.kafka.serving import shard, worker
 from qhat.kafka.serving.history import stored_layout
 from qhat.kafka.topics import Layout
@@ -80,4 +81,80 @@ def test_a_change_that_was_refused_for_max_pending_is_begun_again(tmp_path, monk
     storm.settings = usual
     storm.audit()
     assert len(storm.views()) == 1
+    storm.close()
+
+
+def backlog(storm, *steps):
+    """With nothing running: each step is a command, or a number of labelled predictions of the model `passing`."""
+    storm.stop_all()
+    for step in steps:
+        storm.time.sleep(30)
+        if isinstance(step, str):
+            storm.command(step, "passing")
+        for id in (f"{storm.time.now} {each}" for each in range(0 if isinstance(step, str) else step)):
+            storm.produce("p", {"id": id, "model": "passing", "prediction": 0})
+            storm.produce("l", {"id": id, "label": 1}, id.encode())
+    storm.time.sleep(30)
+
+
+def passing(storm, predictions):
+    """Each shard's report, once all input is served."""
+    for _ in range(60):
+        storm.step(0.3)
+    assert sum(view.totals.predictions for view in storm.views()) == predictions
+    return [view.reports["passing"] for view in storm.views() if "passing" in view.reports]
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+@pytest.mark.parametrize("before", [(), (30, "remove")])
+def test_nothing_after_a_freeze_is_learned_by_a_model_that_the_backlog_begins(tmp_path, shards, before):
+    storm = simulated.Storm(0, str(tmp_path), shards)
+    backlog(storm, *before[:1])
+    passing(storm, sum(before[:1]))
+    backlog(storm, *before[1:], 40, "freeze", 50)
+    reports = passing(storm, 90 + sum(before[:1]))
+    assert ([each.frozen for each in reports], sum(each.window for each in reports)) == ([True] * shards, 40)
+    assert [each["applied"] for each in storm.results()[str(storm.commands)]] == [True] * shards
+    storm.close()
+
+
+def test_later_input_stays_behind_a_command_through_a_change_of_shards_at_any_step(tmp_path):
+    for step in range(1, 14):
+        storm = simulated.Storm(0, str(tmp_path / str(step)), 2)
+        backlog(storm, 30)
+        passing(storm, 30)
+        backlog(storm, "remove", 80)
+        storm.wanted, storm.armed = 1, [("commit", "after", None)] * step + [("commit", "after", "kill")]
+        storm.step(0)
+        for _ in range(100):
+            storm.time.sleep(0.05 * bool(storm.armed))
+        storm.armed = []
+        storm.stop_all()
+        storm.shards = 3
+        storm.step(10)
+        assert sum(each.totals.predictions for each in passing(storm, 110)) == 80
+        storm.close()
+
+
+def test_a_command_keeps_its_place_before_a_record_from_a_slow_clock(tmp_path):
+    storm = simulated.Storm(0, str(tmp_path), 1)
+    backlog(storm, 30, "remove")
+    storm.time.now -= 300
+    storm.cluster.append(Message(storm.topics.commands, b"junk", b"junk"))
+    storm.time.now += 300
+    assert passing(storm, 30) == []
+    storm.close()
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_command_that_is_written_twice_is_obeyed_once(tmp_path, shards, restart):
+    storm = simulated.Storm(0, str(tmp_path), shards)
+    backlog(storm, 30, "remove")
+    if restart:
+        passing(storm, 30)
+    storm.commands -= 1
+    backlog(storm, 40, "remove")
+    assert sum(each.totals.predictions for each in passing(storm, 70)) == 40
+    assert len(storm.results()["1"]) == shards
     storm.close()

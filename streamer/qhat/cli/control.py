@@ -15,9 +15,9 @@ from qhat.files.calibration import Refused, read_examples
 from qhat.kafka.clients import connect
 from qhat.kafka.clients.interface import BrokerError, Client
 from qhat.kafka.clients.messages import Message, Partition
-from qhat.kafka.commands import COMMAND, DRY_RUN, LIMIT, RESULT, Order, Result, dissent, named_shards
+from qhat.kafka.commands import COMMAND, DRY_RUN, LAYOUT, LIMIT, RESULT, Order, Result, dissent, named_shards
 from qhat.kafka.serving.history import stored_layout
-from qhat.kafka.topics import Topics
+from qhat.kafka.topics import Layout, Topics
 from qhat.reading.times import seconds
 from qhat.settings.loading import Settings, build, duration
 from qhat.settings.options import ControlOptions, MappingOptions, RecalibrateOptions, TopicOptions, UndoOptions
@@ -75,23 +75,24 @@ def _order(settings: Settings, action: Any, alpha: str | None) -> Order:
 
 
 def _send(client: Client, topics: Topics, order: Order, timeout: float) -> list[Result]:
-    """The results that came in time."""
+    """The results that came in time. If the number of shards changes meanwhile, `topics` follows."""
     value = msgspec.json.encode(order)
     require(len(value) <= LIMIT, f"the calibration file makes a command of over {LIMIT >> 20} MiB; use fewer rows")
-    partition, shards, results = Partition(topics.commands, 0), topics.shards, list[Result]()
+    partition, results = Partition(topics.commands, 0), dict[int, Result]()
     with closing(client.reader()) as reader, closing(client.writer(None)) as writer:
         reader.assign(client.ends([partition]))
         writer.commit([Message(topics.commands, COMMAND, value, (), 0)])
         deadline = time.monotonic() + timeout
-        while len(results) < shards and time.monotonic() < deadline:
+        while not results.keys() >= set(range(topics.shards)) and time.monotonic() < deadline:
             for record in reader.poll(0.2).get(partition, ()):
                 with suppress(msgspec.DecodeError):
-                    if (
-                        record.key == RESULT
-                        and (result := msgspec.json.decode(record.value or b"", type=Result)).id == order.id
-                    ):
-                        results.append(result)
-    return sorted(results, key=lambda result: result.shard)
+                    if record.key == LAYOUT:
+                        topics.use(msgspec.json.decode(record.value or b"", type=Layout))
+                    elif record.key == RESULT:
+                        result = msgspec.json.decode(record.value or b"", type=Result)
+                        if result.id == order.id:
+                            results[result.shard] = result
+    return [results[shard] for shard in range(topics.shards) if shard in results]
 
 
 def _print(results: list[Result], tried: bool) -> None:

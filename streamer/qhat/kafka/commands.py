@@ -116,6 +116,11 @@ def as_result(shard: int, result: effects.Result, absent: bool) -> Result:
     return written
 
 
+def may_remove(order: Order, model: str) -> bool:
+    """Either name can stand for one version or horizon of the other."""
+    return order.action == "remove" and (model.startswith(order.model) or order.model.startswith(model))
+
+
 def named_shards(numbers: Iterable[int]) -> str:
     listed = [str(number) for number in sorted(numbers)]
     return f"shard{'s' * (len(listed) > 1)} {', '.join(listed)}"

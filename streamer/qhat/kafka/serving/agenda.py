@@ -2,12 +2,13 @@
 
 A command takes its turn in the order of the topic, and later input waits for it. With several shards:
 
-1. Each shard routes its input from before the command, and votes to say so.
+1. Each shard routes its input from before the command, and votes to say so. It routes no more until step 3.
 2. With all those votes in, each serves what was routed to it, tries the command, and votes with what came of that.
 3. With all those votes in, each draws the same conclusion from them, and obeys or refuses.
 
 Votes and results commit with the shard's state, so whoever takes it over reads from the topic how far it had got.
-A `freeze` does not wait. It acts at once, and again after each earlier `resume`, which so cannot undo it.
+A `freeze` does not wait. It acts at once, and again after each earlier `resume`, which so cannot undo it. Only if the
+backlog may yet begin its model does it take its turn too.
 """
 
 import logging
@@ -40,7 +41,7 @@ class Item(NamedTuple):
 class Agenda:
     """`topic` reads the commands, `inputs` this shard's share of the input, and `served` what its engine takes.
 
-    `run` gives a command to the engine, for real or as a dry run.
+    `run` gives a command to the engine, for real or as a dry run. `firsts` has the offset at which each id first came.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Agenda:
         inputs: Inputs,
         served: Inputs,
         run: Callable[[Order, bool], Result],
+        firsts: dict[str, int],
     ) -> None:
         self._shard = shard
         self._topics = topics
@@ -58,7 +60,9 @@ class Agenda:
         self._inputs = inputs
         self._served = served
         self._run = run
+        self._firsts = firsts
         self._items: list[Item] = []
+        self._hastened: set[str] = set()  # the freezes that have acted ahead of their turn
         # By command, and then by shard.
         self._routed: defaultdict[str, set[int]] = defaultdict(set)
         self._trials: defaultdict[str, dict[int, Result]] = defaultdict(dict)
@@ -76,16 +80,26 @@ class Agenda:
                 self._note(record)
         if self._is_informed():
             for item in self._items:
-                if self._is_freeze(item) and item.order.id not in self._results:
-                    self._answer(self._run(item.order, False))
+                if self._is_freeze(item) and item.order.id not in self._results.keys() | self._hastened:
+                    self._hasten(item)
         self._hold()
         if not self._topic.caught_up():  # a command that is still unread may be the earliest
             self._inputs.hold(-math.inf)
             self._served.hold(-math.inf)
 
+    def drain(self) -> None:
+        """After `read`, when no more is routed: obey what all shards have tried, and then let through all that was."""
+        if self._is_current():
+            self.advance(draining=True)
+            self._served.hold(None)
+
+    def routed_until(self) -> float | None:
+        """The time of the command that this shard's router has reached, and waits at."""
+        return next((item.time for item in self._unanswered()[:1] if self._has_routed(item)), None)
+
     def advance(self, draining: bool = False) -> None:
         """After each batch of input: take the commands as far as they can go. While `draining`, none begins."""
-        if not (self._is_informed() and self._topic.caught_up()):
+        if not self._is_current():
             return
         if self._inputs is not self._served and not draining and self._vote_if_routed():
             return  # what it has routed must first be committed
@@ -94,6 +108,7 @@ class Agenda:
             self._routed.pop(done.id, None)
             self._trials.pop(done.id, None)
             self._results.pop(done.id, None)
+            self._hastened.discard(done.id)
             self._freeze_again(done)
             self._hold()
 
@@ -119,6 +134,9 @@ class Agenda:
         (position,) = self._topic.positions().values()
         return self._known is not None and position >= self._known
 
+    def _is_current(self) -> bool:
+        return self._is_informed() and self._topic.caught_up()
+
     def _is_freeze(self, item: Item) -> bool:
         return item.order.action == "freeze"
 
@@ -127,7 +145,11 @@ class Agenda:
 
     def _note(self, record: Record) -> None:
         if record.key not in commands.NOT_COMMANDS:
-            self._items.append(Item(record.offset, record.time, commands.read_order(record)))
+            order = commands.read_order(record)
+            if self._firsts.setdefault(order.id, record.offset) == record.offset:
+                self._items.append(Item(record.offset, record.time, order))
+            else:
+                log.warning("shard %d: command %r has come before, and is passed over", self._shard, order.id)
         with suppress(msgspec.DecodeError):
             if record.key == VOTE:
                 self._count(msgspec.json.decode(record.value or b"", type=Vote))
@@ -149,14 +171,21 @@ class Agenda:
     def _unanswered(self) -> list[Item]:
         return [item for item in self._items if item.order.id not in self._results]
 
-    def _unrouted(self) -> list[Item]:
-        return [item for item in self._unanswered() if self._shard not in self._routed[item.order.id]]
+    def _has_routed(self, item: Item) -> bool:
+        return self._shard in self._routed[item.order.id]
 
     def _hold(self) -> None:
-        """A router goes on to the next command once it has voted. The engine waits for the result."""
-        self._served.hold(next((item.time for item in self._unanswered()), None))
-        if self._inputs is not self._served:
-            self._inputs.hold(next((item.time for item in self._unrouted()), None))
+        time = next((item.time for item in self._unanswered()), None)
+        self._inputs.hold(time)
+        self._served.hold(time)
+
+    def _hasten(self, item: Item) -> None:
+        """Freeze now. That settles it, unless the model has yet to begin, or will first be removed and begin again."""
+        self._hastened.add(item.order.id)
+        result = self._run(item.order, False)
+        earlier = [each.order for each in self._unanswered() if each.offset < item.offset]
+        if not (result.absent or any(commands.may_remove(order, item.order.model) for order in earlier)):
+            self._answer(result)
 
     def _settle(self, item: Item, draining: bool) -> bool:
         """Return True once the command has its result."""
@@ -184,8 +213,8 @@ class Agenda:
         return routed and self._served.is_through()
 
     def _vote_if_routed(self) -> bool:
-        for item in self._unrouted()[:1]:
-            if self._inputs.is_through():
+        for item in self._unanswered()[:1]:
+            if not self._has_routed(item) and self._inputs.is_through():
                 self._vote(item.order, None)
                 return True
         return False
@@ -205,5 +234,5 @@ class Agenda:
 
     def _freeze_again(self, done: Order) -> None:
         for item in self._items if done.action == "resume" else ():
-            if self._is_freeze(item) and self._results[item.order.id].applied:
+            if self._is_freeze(item):
                 self._run(item.order, False)

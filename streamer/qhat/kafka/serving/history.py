@@ -43,7 +43,8 @@ class History:
         self._starts: dict[int, Start] = {}
         self.layout: Layout | None = None
         self.leaving = False  # whether a change of the number of shards has left some, and has not ended
-        self._offsets: dict[str, int] = {}  # of the commands
+        self.firsts: dict[str, int] = {}  # the offset of every command. A later record with its id is no command.
+        self._offsets: dict[str, int] = {}  # of those that a shard may have yet to obey
         self._answered: defaultdict[int, set[str]] = defaultdict(set)  # by shard
         partition = Partition(topics.commands, 0)
         start, end = client.starts([partition])[partition], client.ends([partition])[partition]
@@ -73,8 +74,8 @@ class History:
             elif record.key == RESULT:
                 result = msgspec.json.decode(record.value or b"", type=Result)
                 self._answered[result.shard].add(result.id)
-            elif record.key not in NOT_COMMANDS:
-                self._offsets[order_id(record)] = record.offset
+            elif record.key not in NOT_COMMANDS and (id := order_id(record)) not in self.firsts:
+                self.firsts[id] = self._offsets[id] = record.offset
 
     def check_inputs(self, stored: Collection[str] = ()) -> None:
         """Refuse to be a second deployment under one name. Inputs may be added or left out, but not both at once.

@@ -26,7 +26,7 @@ from qhat.kafka.sink.outbox import Outbox
 from qhat.kafka.sink.thresholds import Thresholds
 from qhat.kafka.source import routing
 from qhat.kafka.source.decoder import Decoder
-from qhat.kafka.source.inputs import Inputs
+from qhat.kafka.source.inputs import Commands, Inputs
 from qhat.kafka.topics import Topics
 from qhat.pipeline import log_alarm
 from qhat.settings.loading import Settings
@@ -78,7 +78,7 @@ class Shard(ExitStack):
                 closing(Inputs(client, client.reader(foreign=True), topics.read, mine, cursors))
             )
             self._commands = stack.enter_context(
-                closing(Inputs(client, client.reader(), [topics.commands], bool, cursors))
+                closing(Commands(client, client.reader(), [topics.commands], bool, cursors))
             )
             self._sources, self._router = [self._commands, self._inputs], None  # the engine is served from the last
             if topics.shards > 1:
@@ -89,7 +89,9 @@ class Shard(ExitStack):
                 )
             replica.end()
             self.push(stack.pop_all())
-        self._agenda = Agenda(number, topics, self._commands, self._inputs, self._sources[-1], self._obey)
+        self._agenda = Agenda(
+            number, topics, self._commands, self._inputs, self._sources[-1], self._obey, history.firsts
+        )
         self._commanded = False  # whether a command has changed a model since the last commit
         self._positions: dict[Partition, int] | None = None  # as committed
         self._checked = self._renewed = self._ran = self._committed = self._next_view = self._clock.monotonic()
@@ -115,7 +117,7 @@ class Shard(ExitStack):
         elapsed, self._ran = clock.monotonic() - self._ran, clock.monotonic()
         self._agenda.read()
         if self._draining:
-            served.hold(None)
+            self._agenda.drain()
         for effects in pipeline.pump(self._read(), expiries=_EXPIRIES):
             self._send(effects)
             del effects  # kafka-python's tracebacks keep this frame alive until a collection, and events can be large
@@ -184,7 +186,8 @@ class Shard(ExitStack):
         if self._router is None:
             return self._decoder.events(self._inputs.take(0.1), _EVENTS)
         own = self._router.route(self._decoder.events(self._inputs.take(0.01), _EVENTS))
-        self._unsent += self._router.messages(self._clock.time() if self._inputs.caught_up() else None)
+        reached = self._clock.time() if self._inputs.caught_up() else self._agenda.routed_until()
+        self._unsent += self._router.messages(reached)
         return chain(own, routing.unpack(self._sources[-1].take(0 if self._inputs.taken else 0.02)))
 
     def _send(self, effects: Effects) -> None:

@@ -324,3 +324,10 @@ class Inputs:
 
     def close(self) -> None:
         self._reader.close()
+
+
+class Commands(Inputs):
+    """The commands topic. Its records come from many clocks, so none is placed by the timestamps of the others."""
+
+    def _time(self, lane: Lane, now: float) -> float:
+        return min(usable(lane.buffer[0].time, now) or now, now)

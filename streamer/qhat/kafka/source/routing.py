@@ -131,9 +131,9 @@ class Router:
         self._packed[shard].append(Raw(data))
         self._sizes[shard] += len(data)
 
-    def messages(self, now: float | None) -> list[Message]:
-        """The envelopes so far. `now` is the time, if the router has read all that there is."""
-        reached = self._time if now is None else now
+    def messages(self, until: float | None) -> list[Message]:
+        """The envelopes so far. `until` is a time up to which the router is known to have read all that there is."""
+        reached = self._time if until is None else until
         for shard in range(len(self._told)):
             if self._packed[shard]:
                 self._seal(shard)
