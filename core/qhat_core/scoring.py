@@ -195,6 +195,6 @@ def _load_recipes(stored: Stored, config: ModelConfig) -> list[Recipe]:
     for (name, settings, first, classes), terms in zip(rows, every, strict=True):
         respelt = stored.respelt if classes is None else {}
         listed = tuple([respelt.get(each, each) for each in terms["classes"]])
-        terms_now = terms | {"classes": listed, "context": tuple(terms["context"])}
+        terms_now = {key: terms[key] for key in TERMS} | {"classes": listed, "context": tuple(terms["context"])}
         recipes.append(Recipe(name, settings, first, classes, terms_now))
     return recipes

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from qhat_core.scoring import TERMS
 from qhat_core.state.parts import Stored
 
 
@@ -11,4 +10,4 @@ def add_terms(stored: Stored, settings: dict[str, Any]) -> None:
     if stored.get("terms") is None:
         name, _version, _horizon = stored.get("model")["identity"]
         config = settings["own"].get(name, settings["general"])
-        stored.put("terms", "", [{key: config[key] for key in TERMS} for _ in stored.get("scoring")["recipes"]])
+        stored.put("terms", "", [config] * len(stored.get("scoring")["recipes"]))
