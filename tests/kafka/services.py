@@ -238,8 +238,8 @@ class Deployment:
     def __init__(self, broker, folder, partitions=(1, 1), flags=()):
         self.broker, self.folder, self.processes = broker, folder, []
         self.predictions, self.labels, self.output = (f"{role}-{uuid.uuid4().hex[:8]}" for role in "plo")
-        broker.create(self.predictions, partitions[0])
-        broker.create(self.labels, partitions[1])
+        for topic, count in zip((self.predictions, self.labels), partitions, strict=True):
+            broker.create(topic, count, **{"retention.ms": "-1"})  # or a record with an old timestamp may be deleted
         self.flags = ["--bootstrap", broker.address, "--predictions", self.predictions, "--labels", self.labels]
         self.flags += ["--output", self.output, *flags]
 

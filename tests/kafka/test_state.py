@@ -38,7 +38,7 @@ def test_a_backlog_of_weeks_joins_as_it_would_have_live(deploy, shards):
 
 def test_neither_downtime_nor_a_wild_timestamp_expires_anything(broker, deploy):
     app, start = deploy(flags=["--max-wait", "7d"]), time.time() * 1000 - 30 * DAY
-    broker.configure(app.predictions, **{"message.timestamp.after.max.ms": str(10**14)})
+    broker.configure(app.predictions, **{"retention.ms": "-1", "message.timestamp.after.max.ms": str(10**14)})
     for id, when in enumerate([start, start + 29 * DAY, start + 1, start + 4000 * DAY]):
         app.predict([{"id": id, "prediction": 0}], timestamp_ms=int(when))
     first = app.start()

@@ -13,7 +13,7 @@ def is_format_1(stored: Stored) -> bool:
 
 def upgrade(stored: Stored) -> None:
     head, totals, watch = stored.get("model"), stored.get("totals"), stored.get("watch")
-    head["recipes"] = [[each["name"], each["settings"], each["first"], None] for each in head["recipes"]]
+    head["recipes"] = [[each["name"], each["settings"], each["first"]] for each in head["recipes"]]
     stored.put("model", "", head | {"predictions": totals["predictions"], "commanded": False, "undecided": False})
     stored.put("scoring", "", head)
     for kind in ("class", "group"):
