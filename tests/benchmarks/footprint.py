@@ -75,16 +75,24 @@ def restart():
     return results[0][0] <= 5 and results[2][1] <= 512
 
 
-def models():
+def peak_with(groups, labels):
     with deployment() as app:
-        qhat, count = app.start(), 200_000
-        produce(app, events(range(count), 1000, 50))
+        qhat, count = app.start(), 1000 * labels
+        produce(app, events(range(count), 1000, groups))
         until(lambda: time.sleep(5) or qhat.value("qhat_predictions_total") == count, "the backlog", 900)
         peak = qhat.peak_memory()
-    print(f"1,000 models with 50 groups, and 200 labels each: {peak:.0f} MiB", flush=True)
-    return peak <= 512
+    print(f"1,000 models with {groups} groups, and {labels} labels each: {peak:.0f} MiB", flush=True)
+    return peak
+
+
+def models():
+    return peak_with(groups=50, labels=200) <= 512
+
+
+def groups():
+    return peak_with(groups=500, labels=500) <= 700
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (volume, restart, models)}
+    parts = {each.__name__: each for each in (volume, restart, models, groups)}
     verdict([part for part in sys.argv[1:] or parts if not parts[part]()])
