@@ -192,7 +192,8 @@ def _load_recipes(stored: Stored, config: ModelConfig) -> list[Recipe]:
     """With no terms stored, they are taken to be the present ones."""
     rows, recipes = stored.get("scoring")["recipes"], list[Recipe]()
     every = stored.get("terms") or [{key: getattr(config, key) for key in TERMS}] * len(rows)
-    for (name, settings, first, classes), terms in zip(rows, every, strict=True):
+    for (name, settings, first, *rest), terms in zip(rows, every, strict=True):
+        classes = rest[0] if rest else None
         respelt = stored.respelt if classes is None else {}
         listed = tuple([respelt.get(each, each) for each in terms["classes"]])
         terms_now = {key: terms[key] for key in TERMS} | {"classes": listed, "context": tuple(terms["context"])}

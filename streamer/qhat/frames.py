@@ -23,6 +23,8 @@ from qhat_core.identity import identify
 from qhat_core.records import flat_region
 
 log = logging.getLogger("qhat")
+_PER_DAY = {"d": 1.0, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_DAYS = -719_161, 2_932_895  # since 1970, of the years 1 to 9999 in any time zone
 _OWN_COLUMNS = ("row", "interval_low", "interval_high", "answer", "covered")  # besides the fields of an answer
 
 
@@ -56,8 +58,16 @@ def _headings(frame: Any) -> list[Any]:
 
 def _column(frame: Any, heading: Any) -> list[Any]:
     """NaN is a missing value."""
-    cells = parquet.cells(frame[heading]) if _is_arrow(frame) else plain(frame[heading].to_list())
+    cells = parquet.cells(frame[heading]) if _is_arrow(frame) else plain(_in_range(frame[heading]).to_list())
     return [None if each != each else each for each in cells]
+
+
+def _in_range(column: Any) -> Any:
+    """polars panics at a date that Python cannot hold, such as an infinite one. It becomes a missing value."""
+    if not str(column.dtype).startswith("Date"):
+        return column
+    days = column.to_physical() / _PER_DAY[getattr(column.dtype, "time_unit", "d")]
+    return column.set(~days.is_between(*_DAYS).fill_null(True), None)
 
 
 def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
@@ -73,14 +83,18 @@ def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
 
 
 def _rows(frame: Any, settings: loading.Settings) -> Iterator[Row]:
-    """Where each stands is its position."""
+    """Where each stands is `row` and its position."""
     columns = (_column(frame, heading) for heading in _headings(frame))
     table = Table(list(map(str, _headings(frame))), enumerate(zip(*columns, strict=True)))
     fitting = Fitting(settings, False)
     for number, pairs in pairing.pairs(table, fitting, pairing.FRAME, (True, True)):
         if isinstance(pairs, SetupError):
             raise SetupError(f"row {number}: {pairs}")
-        yield from ((str(number), pair) for pair in pairs)
+        yield from ((f"row {number}", pair) for pair in pairs)
+
+
+def _position(event: Event) -> int:
+    return int(event.origin.removeprefix("row "))
 
 
 class _Answers:
@@ -96,10 +110,10 @@ class _Answers:
             for time, row in self._by_id[outcome.issued.model, outcome.id]:  # an id can be used again
                 if outcome.issued.context.time <= time <= outcome.time and (outcome.replaces or row["covered"] is None):
                     row |= {"label": outcome.class_name or outcome.label, "covered": outcome.covered}
-        self.errors |= {int(each.event.origin): each.error for each in effects.notices if isinstance(each, Reject)}
+        self.errors |= {_position(each.event): each.error for each in effects.notices if isinstance(each, Reject)}
 
     def _add(self, answer: Answer, event: Event) -> None:
-        position, kept = int(event.origin), event.cargo or {}
+        position, kept = _position(event), event.cargo or {}
         fields = {key: value for key, value in answer.to_dict().items() if key not in (answer.field, "probs")}
         self.rows.append({"row": position, **fields, **flat_region(answer), **kept, "label": None, "covered": None})
         self._by_id.setdefault((str(identify(fields, "")), answer.id), []).append((event.time, self.rows[-1]))

@@ -77,7 +77,7 @@ def test_triage_starts_from_a_calibration_set_repeats_itself_and_is_the_same_inl
     assert [each.automated for each in answers] == (probs[:200].max(axis=1) >= monitor.report().cut_off).tolist()
     inline = snapshot.restore(snapshot.take(monitor._pipeline.engine.models.by_name["default"]))
     for answer, row in zip(answers, probs, strict=False):
-        output = inline.scoring.read(answer.id, {"probs": row})
+        output = inline.scoring.read(answer.id, {"probs": row}, inline.scoring.score)
         assert inline.foresee(answer.id, output, Context(0.0, None))[0] == answer
 
 

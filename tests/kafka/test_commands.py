@@ -109,7 +109,11 @@ def test_a_command_that_one_shard_cannot_obey_changes_none(deploy, cli):
         code, _, err = command("undo", "--to", start, *words)
         assert (code, "shard 2: model 'default' has no calibration from before" in err) == (1, True)
     code, _, err = command("set-alpha", 0.01, "--model", "rare")
-    assert (code, "shards 0, 2" in err, "took effect in no shard" in err) == (1, True, True)
+    assert (code, "shards 0, 2: no prediction of model 'rare'" in err, "took effect in no shard" in err) == (
+        1,
+        True,
+        True,
+    )
     code, _, err = command("freeze", "--model", "rare")
     assert (code, "shards 0, 2" in err, "took effect in shard 1" in err) == (1, True, True)
     until(lambda: qhat.value("qhat_frozen") == 1, "the freeze")

@@ -324,6 +324,18 @@ def test_a_frame_is_not_known_by_its_headings():
     assert qhat.replay(frame).answers["covered"].tolist() == [True]
 
 
+@pytest.mark.parametrize("kind", [pl.Datetime("us"), pl.Datetime("ms", "Asia/Tokyo"), pl.Date], ids=str)
+def test_an_infinite_timestamp_of_polars_costs_no_row(kind):
+    until = pl.Series([0, None, 2**31 - 1 if kind == pl.Date else 2**63 - 1]).cast(kind)
+    answers = qhat.replay(pl.DataFrame({"prediction": 1.0, "until": until}), keep_fields={"until": "until"}).answers
+    assert answers["until"].is_null().to_list() == [False, True, True]
+
+
+def test_a_doubt_about_a_frame_names_its_row():
+    with pytest.raises(qhat.SetupError, match=r"^row 0: 01/02/2020 could be"):
+        qhat.replay(pd.DataFrame({"prediction": [1.0], "time": "01/02/2020"}))
+
+
 def test_a_kept_number_too_large_for_arrow_is_text():
     table = pa.table({"prediction": [1.0], "key": pa.array([2**63], pa.uint64())})
     assert qhat.replay(table, keep_fields={"key": "key"}).answers["key"].to_pylist() == [str(2**63)]

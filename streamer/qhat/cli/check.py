@@ -113,7 +113,7 @@ class _Reading:
             yield "Labels carry the id in the body of the response. In prediction_fields, map id to response_id."
         elif words := diagnosis.unmatched_ids(self.predicted, labelled, complete):
             yield words
-        elif not self.outcomes:
+        elif not (self.outcomes or self.rejected):
             yield "The ids match, but no label was joined. Check the model that the labels name."
         for name, outcomes in self.outcomes.items():
             classes = self.pipeline.engine.models.by_name[name].scoring.classes

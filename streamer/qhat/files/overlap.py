@@ -28,12 +28,9 @@ def refuse_parts_as_labels(command: str, file: str, label_file: str | None, sett
     """A later export of the same predictions can serve as their labels. Other predictions cannot."""
     if label_file is None or not all(map(os.path.isfile, parts_of(file) + parts_of(label_file))):
         return  # a pipe is read only once
-    ours, theirs = _headings(file, settings), _headings(label_file, settings)
-    if (
-        len(ours - theirs) > 1
-        or not (second := _sample(label_file, settings))
-        or not (first := _sample(file, settings))
-    ):
+    if not _headings(file, settings) <= _headings(label_file, settings):
+        return
+    if not (second := _sample(label_file, settings)) or not (first := _sample(file, settings)):
         return
     reach = min(max(each) if len(each) > _SAMPLE // 2 else 1 << 32 for each in (first, second))
     smaller = min(sum(code <= reach for code in each) for each in (first, second))
@@ -59,10 +56,10 @@ def _headings(path: str, settings: Settings) -> set[str]:
 def _sample(path: str, settings: Settings) -> dict[int, Fields]:
     """Outputs by the least hashes of their ids, so that two files have the same ones wherever they overlap."""
     with Source(path, settings) as source:
-        rows = (pair for _, pair in source.rows())
         try:
+            rows = (pair for _, pair in source.rows())
             head = list(_outputs(islice(rows, _SAMPLE)))
-        except SetupError:  # as for most files of labels
+        except SetupError:  # the run itself will say so, if that matters
             return {}
         return dict(heapq.nsmallest(_SAMPLE, chain(head, _outputs(rows)), key=itemgetter(0))) if head else {}
 

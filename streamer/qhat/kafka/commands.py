@@ -133,6 +133,9 @@ def dissent(order: Order, results: list[Result]) -> str | None:
     """
     lasting = order.verb in ("set-alpha", "freeze") or bool(order.rows)
     concerned = [each for each in results if lasting or not each.absent] or results
+    absent = [each.shard for each in concerned if each.absent and each.error]
+    if absent and any(each.changes for each in results):
+        return f"{named_shards(absent)}: no prediction of model {order.model!r} has come there yet"
     if refusing := [each for each in concerned if each.error]:
         return f"{named_shards(each.shard for each in refusing)}: {refusing[0].error}"
     alphas: dict[str, dict[int, float | None]] = {}
