@@ -129,15 +129,23 @@ def scale():
 
 
 def corrections(window, count=2000):
-    """The rates of whole events, and of corrections to any of a full window's labels, taken in turn."""
+    """The rates of whole events, and of corrections to any of a full window's labels, by what they add to those."""
     random, monitor = np.random.default_rng(0), Monitor(window=window, max_settled=2 * window)
     monitor.predict_many(range(window), prediction=np.zeros(window))
     monitor.learn_many(range(window), random.normal(size=window))
-    seconds = np.zeros(2)
-    for id, old in enumerate(random.integers(count, window, count).tolist(), window):
-        seconds[0] += 1 / rate(lambda id=id: (monitor.predict_one(id, prediction=0), monitor.learn_one(id, 0.5)), 1)
-        seconds[1] += 1 / rate(partial(monitor.learn_one, old, random.normal()), 1)
-    return count / seconds
+    ids, labels = itertools.count(window), iter(random.normal(size=4 * count).tolist())
+
+    def events(corrected):
+        for old in corrected:
+            monitor.predict_one(id := next(ids), prediction=0)
+            monitor.learn_one(id, next(labels))
+            if old is not None:
+                monitor.learn_one(old, next(labels))
+
+    events([None] * count)  # which learns the batch
+    usual = rate(partial(events, [None] * count), count)
+    mixed = rate(partial(events, random.integers(3 * count, window, count).tolist()), count)
+    return usual, 1 / (1 / mixed - 1 / usual)
 
 
 def rejections(classes, count=2000):
