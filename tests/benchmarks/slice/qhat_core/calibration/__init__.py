@@ -1,0 +1,1 @@
+"""From the scores of labelled answers to a threshold: one window, one curve, one feedback loop and one delay."""

@@ -1,0 +1,1 @@
+"""What is remembered about each id, and what each event calls for."""

@@ -1,0 +1,1 @@
+"""Any record to bytes and back, by the names of its fields."""
