@@ -1,1 +1,0 @@
-"""What is remembered about each id, and what each event calls for."""

@@ -1,1 +1,0 @@
-"""The `learned` score: answers that fit the event, and a guard that keeps them from doing harm."""

@@ -1,1 +1,0 @@
-"""Any record to bytes and back, by the names of its fields."""
