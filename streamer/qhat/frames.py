@@ -11,7 +11,7 @@ from qhat.files.calibration import calibrate
 from qhat.files.fitting import Fitting
 from qhat.files.table import Table
 from qhat.pipeline import Pipeline
-from qhat.reading.plain import plain
+from qhat.reading.plain import headings_of, is_arrow, plain
 from qhat.settings import loading, options
 from qhat.web.notebook import Report, framed, shown
 from qhat.web.page import Recorder
@@ -48,17 +48,9 @@ class Replay:
         return framed(self._recorder.page("replay").decode(), 900)
 
 
-def _is_arrow(frame: Any) -> bool:
-    return hasattr(type(frame), "column_names")
-
-
-def _headings(frame: Any) -> list[Any]:
-    return list(frame.column_names if _is_arrow(frame) else frame.columns)
-
-
 def _column(frame: Any, heading: Any) -> list[Any]:
     """NaN is a missing value."""
-    cells = parquet.cells(frame[heading]) if _is_arrow(frame) else plain(_in_range(frame[heading]).to_list())
+    cells = parquet.cells(frame[heading]) if is_arrow(frame) else plain(_in_range(frame[heading]).to_list())
     return [None if each != each else each for each in cells]
 
 
@@ -74,7 +66,7 @@ def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
     """A frame of the same kind. Only pandas can hold both numbers and text in one column."""
     if type(frame).__module__.startswith("polars"):
         return type(frame)(columns, strict=False)
-    if not _is_arrow(frame):
+    if not is_arrow(frame):
         return type(frame)(columns)
     for key, cells in columns.items():
         if any(isinstance(each, str) or (isinstance(each, int) and abs(each) >= 2**63) for each in cells):
@@ -84,8 +76,8 @@ def _like(frame: Any, columns: dict[str, list[Any]]) -> Any:
 
 def _rows(frame: Any, settings: loading.Settings) -> Iterator[Row]:
     """Where each stands is `row` and its position."""
-    columns = (_column(frame, heading) for heading in _headings(frame))
-    table = Table(list(map(str, _headings(frame))), enumerate(zip(*columns, strict=True)))
+    columns = (_column(frame, heading) for heading in headings_of(frame))
+    table = Table(list(map(str, headings_of(frame))), enumerate(zip(*columns, strict=True)))
     fitting = Fitting(settings, False)
     for number, pairs in pairing.pairs(table, fitting, pairing.FRAME, (True, True)):
         if isinstance(pairs, SetupError):
@@ -126,7 +118,7 @@ def replay(frame: Any, *, models: Mapping[str, Mapping[str, Any]] | None = None,
     for model, own in (models or {}).items():
         loading.refuse_unknown(own, loading.known(*loading.PER_MODEL), f"the settings of model {model!r}")
     require(
-        hasattr(frame, "shape") and hasattr(frame, "columns") and len(set(_headings(frame))) == len(frame.columns),
+        hasattr(frame, "shape") and hasattr(frame, "columns") and len(set(headings_of(frame))) == len(frame.columns),
         "replay() takes a data frame that is not lazy, and whose headings all differ",
     )
     require(isinstance(settings.get("calibration", ""), str), "calibration must be the path of a file")

@@ -12,6 +12,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qhat.reading.plain import headings_of
 from qhat_core.calibrators.window import Level
 from qhat_core.config import ModelConfig, require
 from qhat_core.errors import show
@@ -19,7 +20,7 @@ from qhat_core.errors import show
 
 def _frame(table: Any) -> Any:
     """None unless it is a data frame whose headings tell its columns apart, and do more than count them."""
-    headings = list(table.column_names if hasattr(type(table), "column_names") else getattr(table, "columns", ()))
+    headings = headings_of(table)
     if len(set(headings)) < len(headings) or headings == list(range(len(headings))):
         return None
     frame = nw.from_native(table, eager_only=True, pass_through=True)

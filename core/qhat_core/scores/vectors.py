@@ -42,12 +42,14 @@ def split(given: Any, field: str) -> tuple[Names, vec[float]]:
         raise Rejected(Reason.TOO_MANY_CLASSES, f"{field} has more than the limit of {limits.CLASSES:,} classes")
     if not len(values):
         raise Rejected(Reason.BAD_OUTPUT, f"{field} is empty")
-    if field == "logits":
-        values = _unmasked(values)
+    masked = False
     for value in values:
         if not abs(value) <= limits.MAGNITUDE:
-            number(value, f"each of {field}")  # which says what is wrong
-    return names, values
+            if field == "logits" and value < 0:
+                masked = True
+            else:
+                number(value, f"each of {field}")  # which says what is wrong
+    return names, _unmasked(values) if masked else values
 
 
 def _unmasked(logits: vec[float]) -> vec[float]:

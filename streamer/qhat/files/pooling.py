@@ -41,9 +41,10 @@ class _OneCandidate:
     def check(self, cells: Sequence[Any]) -> None:
         model = None if self._model is None else str(cells[self._model])
         for name, place in self._places.items():
-            if not missing(cells[place]) and cells[place] != (
-                first := self._first.setdefault((name, model), cells[place])
-            ):
+            if missing(cells[place]):
+                continue
+            first = self._first.setdefault((name, model), cells[place])
+            if cells[place] != first:
                 flags = guessing.Reading({"model": guessing.candidate_path(self._headings)}, {}).flags()
                 both = f"{show(first)} and {show(cells[place])}"
                 raise SetupError(f"the table holds the models {both}; to keep them apart, add {flags}")

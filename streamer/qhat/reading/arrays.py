@@ -7,7 +7,7 @@ from typing import Any, Final
 import numpy as np
 from librt.vecs import vec
 
-from qhat.reading.plain import plain
+from qhat.reading.plain import headings_of, plain
 from qhat.reading.times import seconds
 from qhat.settings.loading import known
 from qhat_core.catalogue import EVENT_FIELDS, OUTPUT_FIELDS
@@ -76,8 +76,7 @@ class _Column:
             self.count = len(self._rows)
             return
         array, by_class = np.atleast_1d(as_array(given)), field in ("probs", "logits")
-        headings = given.column_names if hasattr(type(given), "column_names") else getattr(given, "columns", ())
-        names = class_names(headings) if by_class or field == "claims" else None
+        names = class_names(headings_of(given)) if by_class or field == "claims" else None
         self.count = len(array)
         if names:
             self._rows = [dict(zip(names, row, strict=True)) for row in array.tolist()]

@@ -8,6 +8,16 @@ from qhat.reading.decimals import decimal
 from qhat_core.values import is_absent
 
 
+def is_arrow(table: Any) -> bool:
+    """By its type, as a frame of pandas has an attribute for each of its columns."""
+    return hasattr(type(table), "column_names")
+
+
+def headings_of(table: Any) -> list[Any]:
+    """Of a data frame, or a table of pyarrow. Anything else has none."""
+    return list(table.column_names if is_arrow(table) else getattr(table, "columns", ()))
+
+
 def plain(value: Any) -> Any:
     if isinstance(value, str | int | float):
         return value
